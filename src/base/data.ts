@@ -1,0 +1,52 @@
+export type Data = Record<string, unknown>;
+export type Path = readonly (string | number)[];
+
+export function isData(value: unknown): value is Data {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+export function valueAt(data: unknown, path: Path): unknown {
+  return path.reduce<unknown>(
+    (at, key) => (typeof at === 'object' && at !== null && Object.hasOwn(at, key) ? Reflect.get(at, key) : undefined),
+    data,
+  );
+}
+
+/** In a patch: take this key out. */
+export const REMOVE = Symbol('remove');
+
+/** In a patch: set this mapping whole, where a plain one would be merged. */
+export class Replace {
+  constructor(readonly value: unknown) {}
+}
+
+/** In a patch: add these items to a list. */
+export class Append {
+  constructor(readonly items: unknown[]) {}
+}
+
+/** Applies a patch to plain data. `undefined` leaves a key alone. yaml-edit.ts applies the same patch to a file's text. */
+export function patched(base: unknown, patch: unknown): unknown {
+  if (patch instanceof Replace) return patched(undefined, patch.value);
+  if (patch instanceof Append) return [...(Array.isArray(base) ? base : []), ...patch.items];
+  if (!isData(patch)) return patch;
+  const result = new Map(Object.entries(isData(base) ? base : {}));
+  for (const [key, change] of Object.entries(patch)) {
+    if (change === REMOVE) result.delete(key);
+    else if (change !== undefined && (result.has(key) || !setsNothing(change))) {
+      result.set(key, patched(result.get(key), change));
+    }
+  }
+  return Object.fromEntries(result);
+}
+
+/** True of a patch that only removes keys or leaves them alone, and so has no reason to create its mapping. */
+export function setsNothing(patch: unknown): boolean {
+  if (patch === undefined || patch === REMOVE) return true;
+  return isData(patch) && Object.keys(patch).length > 0 && Object.values(patch).every(setsNothing);
+}
+
+/** The value, unless it is an empty list or mapping. */
+export function unlessEmpty<T extends object>(value: T): T | undefined {
+  return Object.values(value).some((item) => item !== undefined) ? value : undefined;
+}

@@ -1,0 +1,79 @@
+export type Severity = 'error' | 'warning' | 'info';
+
+/** One problem or remark, from any command. */
+export interface Finding {
+  code: string;
+  severity: Severity;
+  message: string;
+  fix: string;
+  file?: string;
+  line?: number;
+  /** The config key, as a dotted path, or the flag that set it. */
+  key?: string;
+}
+
+export const EXIT = { ok: 0, finding: 1, usage: 2, bug: 70, engine: 125, cancelled: 130, closedPipe: 141 } as const;
+
+/** A failure that is the user's to mend. It is shown without a stack trace. */
+export class TrainrunError extends Error {
+  override readonly name = 'TrainrunError';
+  readonly findings: Finding[];
+  readonly exitCode: number;
+
+  constructor(findings: Finding[], exitCode: number = EXIT.usage) {
+    super(findings.map((finding) => [placeOf(finding), finding.message].filter(Boolean).join(': ')).join('\n'));
+    this.findings = findings;
+    this.exitCode = exitCode;
+  }
+}
+
+/** One value that cannot be read. Whoever catches it knows the file, key or flag. */
+export class BadValue extends Error {
+  readonly fix: string;
+
+  constructor(message: string, fix: string) {
+    super(message);
+    this.fix = fix;
+  }
+}
+
+type Make = (code: string, message: string, fix: string) => Finding;
+export const error: Make = (code, message, fix) => ({ code, severity: 'error', message, fix });
+export const warning: Make = (code, message, fix) => ({ code, severity: 'warning', message, fix });
+export const info: Make = (code, message, fix) => ({ code, severity: 'info', message, fix });
+
+export function failure(code: string, message: string, fix: string, exitCode: number = EXIT.usage): TrainrunError {
+  return new TrainrunError([error(code, message, fix)], exitCode);
+}
+
+export function hasErrors(findings: Finding[]): boolean {
+  return findings.some((finding) => finding.severity === 'error');
+}
+
+export function placeOf({ file, line, key }: Finding): string {
+  return [file && (line ? `${file}:${line}` : file), key].filter(Boolean).join(': ');
+}
+
+/** Runs a parser for a caller that has its own answer to a bad value. */
+export function attempt<T>(parse: () => T): T | BadValue {
+  try {
+    return parse();
+  } catch (caught) {
+    if (caught instanceof BadValue) return caught;
+    throw caught;
+  }
+}
+
+/** The value, or undefined where it cannot be read. */
+export function readable<T>(parse: () => T): T | undefined {
+  const result = attempt(parse);
+  return result instanceof BadValue ? undefined : result;
+}
+
+export function errorCode(caught: unknown): string | undefined {
+  return caught instanceof Error && 'code' in caught ? String(caught.code) : undefined;
+}
+
+export function messageOf(caught: unknown): string {
+  return caught instanceof Error ? caught.message : String(caught);
+}

@@ -1,0 +1,48 @@
+import { dump } from 'js-yaml';
+import { isData, type Path } from './data.js';
+
+export interface Layout {
+  /** A comment for the line above a key. */
+  comment?: (path: Path) => string | undefined;
+  /** Whether a collection stays on its key's line. */
+  inline?: (path: Path) => boolean;
+  indent?: number;
+}
+
+/** A mapping or list as block YAML, a line each. Keys whose value is undefined are left out. */
+export function blockLines(data: unknown, layout: Layout = {}, path: Path = []): string[] {
+  const indent = ' '.repeat(layout.indent ?? 2);
+  const isBlock = (value: unknown, at: Path): boolean => membersOf(value).length > 0 && !layout.inline?.(at);
+  return membersOf(data).flatMap(([key, value]) => {
+    const at = [...path, key];
+    const nested = isBlock(value, at) ? blockLines(value, layout, at) : undefined;
+    if (typeof key === 'number') {
+      return nested?.map((line, index) => `${index ? ' ' : '-'} ${line}`) ?? `- ${inlineYaml(value)}`;
+    }
+    const comments = layout.comment?.(at)?.split(/[\r\n\u0085\u2028\u2029]/) ?? [];
+    const head = `${inlineYaml(key)}:${nested || value === null ? '' : ` ${inlineYaml(value)}`}`;
+    return [
+      ...comments.map((line) => line && `# ${line}`),
+      head,
+      ...(nested ?? []).map((line) => line && indent + line),
+    ];
+  });
+}
+
+/** Any value on one line, which means the same to YAML 1.1 and 1.2, in a block or between brackets. */
+export function inlineYaml(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(inlineYaml).join(', ')}]`;
+  if (isData(value)) {
+    const pairs = membersOf(value).map(([key, item]) => `${inlineYaml(key)}: ${inlineYaml(item)}`);
+    return pairs.length > 0 ? `{ ${pairs.join(', ')} }` : '{}';
+  }
+  // Go's parser, which Compose and Kubernetes use, reads more spellings as numbers and dates than js-yaml does.
+  const forceQuotes =
+    typeof value === 'string' && /^[-+.\d][-+.\d_:,a-foxtz ]*$|\?/i.test(value) && /[\d?]/.test(value);
+  return dump([value], { flowLevel: 0, quoteStyle: 'double', lineWidth: -1, forceQuotes }).trim().slice(1, -1);
+}
+
+function membersOf(value: unknown): [string | number, unknown][] {
+  if (Array.isArray(value)) return [...value.entries()];
+  return isData(value) ? Object.entries(value).filter(([, item]) => item !== undefined) : [];
+}

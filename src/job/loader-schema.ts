@@ -1,0 +1,101 @@
+import * as z from 'zod/mini';
+import { BadValue } from '../base/finding.js';
+import type { Field, Loader } from './job.js';
+import {
+  anyText,
+  choice,
+  converted,
+  count,
+  countBetween,
+  flag,
+  hinted,
+  leaf,
+  oneOrMany,
+  optional,
+  section,
+  size,
+} from './leaves.js';
+import { parseDtype, parseShape, parseTensor, tensorOf } from './shape.js';
+
+export const MOST_SAMPLES = 1e15;
+export const MOST_WORKERS = 4096;
+export const LARGEST_BATCH = 1e9;
+const NUMERIC = { type: ['string', 'number'] };
+
+const tensor = leaf((text) => ({ ...parseTensor(text), count: 1 }), '3x224x224 float32', NUMERIC);
+
+const tensors = converted(
+  section({
+    shape: optional(
+      z.union([z.array(count(0, 2 ** 53, '224')), leaf(parseShape, '[3, 224, 224]', NUMERIC)]),
+      'The sides; [] is a scalar.',
+    ),
+    dtype: optional(leaf(parseDtype, 'float32'), 'A PyTorch dtype.'),
+    size: optional(size, 'The bytes of one tensor, in place of shape and dtype.'),
+    count: optional(count(1, 1e9, '84'), 'How many separate tensors like this a sample holds.'),
+  }),
+  ({ shape, dtype, size: bytes, count: copies = 1 }) => {
+    if (bytes !== undefined && !shape && !dtype) return { bytes, count: copies };
+    if (bytes === undefined && dtype) return { ...tensorOf(shape ?? [], dtype), count: copies };
+    throw new BadValue(
+      'a field needs a shape and a dtype, or else a size',
+      'write { shape: [80], dtype: int64, count: 84 }',
+    );
+  },
+);
+
+const sample = z.union([
+  converted(z.record(z.string(), z.union([tensors, tensor])), (fields): Field[] => {
+    if (Object.keys(fields).length === 0)
+      throw new BadValue('the sample is empty', 'add a field, such as image: 3x224x224 float32');
+    return Object.entries(fields).map(([name, field]) => ({ name, ...field }));
+  }),
+  converted(tensor, (field): Field[] => [{ name: 'sample', ...field }]),
+]);
+
+export function parseKeptBatches(text: string): number | 'epoch' {
+  return /^epoch$/i.test(text.trim()) ? 'epoch' : countBetween(text, 0, MOST_SAMPLES);
+}
+
+const keptBatches = leaf(parseKeptBatches, 'epoch', NUMERIC);
+
+const keep = z.union([
+  section({
+    batches: hinted(keptBatches, { description: 'A number of batches, or epoch.' }),
+    fields: optional(oneOrMany(anyText), 'The fields that are kept. Default: all.'),
+    across_epochs: optional(flag, 'Whether the kept batches are still held when the next epoch starts.'),
+  }),
+  converted(keptBatches, (batches) => ({ batches })),
+]);
+
+const prefetch = leaf((text) => (/^(none|null)$/i.test(text) ? 2 : countBetween(text, 0, 100_000)), '2', NUMERIC);
+
+const loader = section({
+  batch_size: hinted(count(1, LARGEST_BATCH, '256'), { description: 'Samples in a batch, for one rank.' }),
+  num_workers: hinted(count(0, MOST_WORKERS, '8'), { description: 'Worker processes, for one rank.' }),
+  prefetch_factor: optional(prefetch, 'Batches that each worker loads ahead. Default: 2.'),
+  pin_memory: optional(flag, 'As given to DataLoader. Default: false.'),
+  persistent_workers: optional(flag, 'As given to DataLoader. Default: false.'),
+  samples: optional(
+    count(1, MOST_SAMPLES, '50000'),
+    "This loader's samples, all ranks together. Default: dataset.samples.",
+  ),
+  sample: hinted(sample, { description: 'What one __getitem__ returns; the largest, where sizes vary.' }),
+  collate: optional(
+    choice('stack', 'list', 'custom'),
+    "stack: PyTorch's default. list: every tensor travels alone. custom: your own stacking.",
+  ),
+  keep: optional(keep, 'What the loop holds on to from its batches.'),
+});
+
+export const loaders = converted(z.record(z.string(), loader), (given): Loader[] => {
+  if (Object.keys(given).length === 0) throw new BadValue('there is no loader', 'describe one, or run trainrun init');
+  return Object.entries(given).map(([name, values]) => ({
+    ...values,
+    name,
+    prefetch_factor: values.prefetch_factor || 2,
+    pin_memory: values.pin_memory ?? false,
+    persistent_workers: values.persistent_workers ?? false,
+    collate: values.collate ?? 'stack',
+  }));
+});

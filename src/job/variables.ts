@@ -1,0 +1,52 @@
+import { failure } from '../base/finding.js';
+
+export type Variables = Record<string, string | undefined>;
+
+export interface Variable {
+  name: string;
+  fallback?: string | undefined;
+}
+
+export const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}/g;
+
+/** Rewrites the plain stretches and the ${VAR} or ${VAR:-default} parts of a text. Any other $ is plain. */
+export function mapVariables(
+  text: string,
+  onVariable: (variable: Variable) => string,
+  onPlain: (plain: string) => string = (plain) => plain,
+): string {
+  let [result, at] = ['', 0];
+  for (const match of text.matchAll(VARIABLE)) {
+    if (match.index > at) result += onPlain(text.slice(at, match.index));
+    result += onVariable({ name: match[1] ?? '', fallback: match[2] });
+    at = match.index + match[0].length;
+  }
+  return at < text.length ? result + onPlain(text.slice(at)) : result;
+}
+
+export function expandVariables(text: string, variables: Variables): string {
+  return mapVariables(text, ({ name, fallback }) => {
+    const value = variables[name] || fallback;
+    if (value !== undefined) return value;
+    throw failure(
+      'variable',
+      `${text} needs the variable ${name}, which is not set`,
+      `export ${name}, or write \${${name}:-a default}`,
+    );
+  });
+}
+
+export function formatVariable({ name, fallback }: Variable): string {
+  return fallback === undefined ? `\${${name}}` : `\${${name}:-${fallback}}`;
+}
+
+export function hasVariables(text: string): boolean {
+  return text.search(VARIABLE) >= 0;
+}
+
+/** Whether a value should be kept out of files, going by its name or by a password in a URL. */
+export function looksSecret(name: string, value: string): boolean {
+  const secretName =
+    /(^|_)(API_?KEY|(ACCESS|SECRET|PRIVATE|AUTH)_KEY|SECRET|PASSWORD|PASSWD)$|(?<!^(EOS|BOS|PAD|UNK|SEP|CLS|MASK))_TOKEN$/i;
+  return value !== '' && (secretName.test(name) || /:\/\/[^\s/:@]+:[^\s/@]+@/.test(value));
+}
