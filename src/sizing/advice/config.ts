@@ -1,0 +1,111 @@
+import { type Finding, info, warning } from '../../base/finding.js';
+import { formatCount, formatSize } from '../../base/units.js';
+import { hasLauncher } from '../../job/command.js';
+import { gpuCount } from '../../job/gpus.js';
+import type { Job } from '../../job/job.js';
+import { looksSecret } from '../../job/variables.js';
+import type { Limits } from '../limits.js';
+import { assumedModelFinding, roomyMemory } from '../resources/memory.js';
+import { PODMAN_PIDS, roomyPids } from '../resources/pids.js';
+
+type Rule = (job: Job, limits: Limits) => Finding | Finding[] | false | undefined;
+
+const RULES: Rule[] = [
+  ({ ranks, command, entrypoint = [] }) =>
+    ranks > 1 &&
+    command &&
+    !hasLauncher([...entrypoint, ...command]) &&
+    warning(
+      'no_launcher',
+      `the plan is for ${ranks} ranks, and the command shows no launcher. ranks describes the script; it starts nothing`,
+      `use torchrun --nproc-per-node ${ranks}, or write ranks: 1. A script that spawns its own ranks needs neither`,
+    ),
+  (job) => job.limits.memory !== undefined && job.model_memory === undefined && assumedModelFinding(),
+  ({ ipc, limits }) =>
+    ipc === 'host' &&
+    limits.shm !== undefined &&
+    warning(
+      'shm_with_host_ipc',
+      "limits.shm is not applied, because ipc: host uses the host's /dev/shm",
+      'remove one of the two',
+    ),
+  ({ limits, host }) =>
+    (limits.nofile ?? 0) > (host.nofile_max ?? Number.POSITIVE_INFINITY) &&
+    warning(
+      'nofile_capped',
+      `limits.nofile is lowered to the engine's ${formatCount(host.nofile_max ?? 0)}`,
+      'lower limits.nofile',
+    ),
+  ({ host }, { pids }) =>
+    pids.need > PODMAN_PIDS &&
+    pids.grant === null &&
+    host.podman === undefined &&
+    warning(
+      'pids',
+      `the job needs ${formatCount(pids.need)} tasks, and Podman stops at 2048 (Docker sets no limit)`,
+      `for Podman, set limits.pids: ${roomyPids(pids.need)}`,
+    ),
+  (job) =>
+    gpuCount(job) === 0 &&
+    job.loaders.some((loader) => loader.pin_memory) &&
+    info(
+      'pin_without_gpu',
+      'the job has no GPU, so PyTorch ignores pin_memory and the plan does too',
+      'set gpus (or --gpus) if it should have one',
+    ),
+  (job, { pinned, memory }) =>
+    pinned.terms.some((term) => term.label.endsWith('kept by the loop')) &&
+    memory.grant === null &&
+    warning(
+      'pinned_kept',
+      `the loop keeps pinned batches, ${formatSize(pinned.need)} that cannot be swapped out${job.dataset.samples ? '' : ' at least'}`,
+      `.clone() what is kept; and set limits.memory: ${roomyMemory(memory.need) / 2 ** 30}g, so that the job dies and the host does not`,
+    ),
+  ({ rdma, devices }) =>
+    rdma &&
+    !devices.some((device) => device.includes('infiniband')) &&
+    info('rdma_devices', 'RDMA needs its devices in the container', 'add devices: [/dev/infiniband]'),
+  ({ sharing_strategy, start_method, loaders }) =>
+    sharing_strategy === 'file_system' &&
+    start_method !== 'fork' &&
+    loaders.some((loader) => loader.num_workers > 0 && !loader.persistent_workers) &&
+    warning(
+      'shm_managers',
+      `under file_system and ${start_method}, every epoch's workers leave a helper process each, of about 60 MiB. The plan counts one epoch's`,
+      'use persistent_workers=True',
+    ),
+  ({ start_method, dataset }) =>
+    start_method !== 'fork' &&
+    dataset.cache === 'ram' &&
+    !dataset.stored_as &&
+    info(
+      'stored_as',
+      `${start_method} moves cached tensors to /dev/shm and copies cached arrays to every worker; the plan allows for both`,
+      'set dataset.stored_as: tensors or arrays',
+    ),
+  ({ loaders }) =>
+    loaders
+      .flatMap((loader) => loader.sample.filter((field) => field.unitless))
+      .map(({ name, bytes }) =>
+        warning(
+          'unitless',
+          `the field ${name} is read as ${bytes} bytes`,
+          `for ${bytes} elements add a dtype (${bytes} int64); for bytes write ${bytes}b`,
+        ),
+      ),
+  ({ env }) =>
+    Object.entries(env)
+      .filter(([name, value]) => value !== null && looksSecret(name, value))
+      .map(([name]) =>
+        warning(
+          'secret',
+          `env.${name} looks like a secret, and its value is copied into emitted files`,
+          `write ${name}: with no value, and export it in your shell`,
+        ),
+      ),
+];
+
+/** Things in the config that will not do what its writer probably expects. */
+export function configAdvice(job: Job, limits: Limits): Finding[] {
+  return RULES.flatMap((rule) => rule(job, limits) || []);
+}

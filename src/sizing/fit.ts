@@ -1,0 +1,154 @@
+import { error, type Finding, warning } from '../base/finding.js';
+import type { Job, Loader } from '../job/job.js';
+import { shortfalls } from './advice/shortfall.js';
+import { ceilingOf, type Limits, limitsOf } from './limits.js';
+import { loadsOf } from './load.js';
+import { RESOURCE_NAMES } from './resource.js';
+import { assumedModelFinding } from './resources/memory.js';
+
+export interface LoaderSettings {
+  num_workers: number;
+  /** null without workers, as DataLoader requires. */
+  prefetch_factor: number | null;
+  batch_size: number;
+}
+
+export interface FitOption extends LoaderSettings {
+  /** The needs with these settings. */
+  shm: number;
+  nofile: number;
+  memory: number;
+  /** Steps of gradient accumulation that restore the batch size. */
+  accumulation: number;
+  /** Other loaders that must change as well, by name. */
+  others: Record<string, LoaderSettings>;
+}
+
+export interface Fit {
+  loader: string;
+  /** Best first. */
+  options: FitOption[];
+  findings: Finding[];
+}
+
+interface Trial {
+  workers: number;
+  prefetch: number;
+  batch: number;
+}
+
+const SMALLER_BATCHES_SHOWN = 3;
+
+/** Settings for one loader (default: train, or the first) under which every need is within the job's `limits` and `host`. */
+export function fit(job: Job, loaderName?: string): Fit {
+  const main = job.loaders.find(({ name }) => name === (loaderName ?? 'train')) ?? (job.loaders[0] as Loader);
+  const alone = search(job, main, false);
+  const keepsBatch = (option: FitOption | undefined): boolean =>
+    option?.batch_size === main.batch_size && option.num_workers >= Math.min(1, main.num_workers);
+  const options = keepsBatch(alone[0]) || job.loaders.length === 1 ? alone : search(job, main, true);
+
+  const findings = job.limits.memory !== undefined && job.model_memory === undefined ? [assumedModelFinding()] : [];
+  const asItIs = shortfalls(job, limitsOf(job, loadsOf(job)));
+  if (options.length === 0) {
+    findings.push(
+      error(
+        'no_fit',
+        'no loader settings fit these limits',
+        'raise a limit, or shrink what does not depend on the loader: model_memory, the cache, what is kept',
+      ),
+      ...asItIs,
+    );
+  } else if (options[0]?.num_workers === 0 && main.num_workers > 0) {
+    findings.push(
+      warning('no_workers', 'only num_workers=0 fits, and the job will wait for its data', asItIs[0]?.fix ?? ''),
+    );
+  }
+  return { loader: main.name, options, findings };
+}
+
+/** Keeps the batch size if it can, then as many workers as it can; prefetch goes first, and workers altogether last. */
+function search(job: Job, main: Loader, capOthers: boolean): FitOption[] {
+  const jobFor = ({ workers, prefetch, batch }: Trial): Job => ({
+    ...job,
+    loaders: job.loaders.map((loader) =>
+      loader !== main && !capOthers
+        ? loader
+        : {
+            ...loader,
+            num_workers: Math.min(loader.num_workers, workers),
+            prefetch_factor: Math.min(loader.prefetch_factor, prefetch),
+            batch_size: Math.ceil((loader.batch_size * batch) / main.batch_size),
+          },
+    ),
+  });
+  const needsOf = (trial: Trial): Limits => limitsOf(jobFor(trial), loadsOf(jobFor(trial)));
+  const fits = (trial: Trial): boolean => {
+    const limits = needsOf(trial);
+    return RESOURCE_NAMES.every(
+      (name) => limits[name].need <= (ceilingOf(name, 0, job)?.value ?? Number.POSITIVE_INFINITY),
+    );
+  };
+  const bestWith = (batch: number, leastPrefetch: number): Trial[] => {
+    const workers = highest(main.num_workers, (count) => fits({ workers: count, prefetch: leastPrefetch, batch }));
+    const prefetch = workers && highest(main.prefetch_factor, (count) => fits({ workers, prefetch: count, batch }));
+    return workers ? [{ workers, prefetch, batch }] : [];
+  };
+
+  const batches = batchSizes(main.batch_size);
+  const same = bestWith(main.batch_size, 1);
+  const unchanged = same[0]?.workers === main.num_workers && same[0].prefetch === main.prefetch_factor;
+  const trials = [...same];
+  if (!unchanged) {
+    if (same[0] && same[0].prefetch < main.prefetch_factor)
+      trials.push(...bestWith(main.batch_size, main.prefetch_factor));
+    // A smaller batch is worth showing only where it buys workers.
+    const smaller: Trial[] = [];
+    for (const batch of batches.slice(1)) {
+      const mostSoFar = smaller.at(-1)?.workers ?? same[0]?.workers ?? 0;
+      if (smaller.length === SMALLER_BATCHES_SHOWN || mostSoFar === main.num_workers) break;
+      smaller.push(...bestWith(batch, 1).filter(({ workers }) => workers > mostSoFar));
+    }
+    const without = batches.map((batch) => ({ workers: 0, prefetch: 1, batch })).find(fits);
+    trials.push(...smaller, ...(without ? [without] : []));
+  }
+
+  return trials.map((trial) => {
+    const { shm, nofile, memory } = needsOf(trial);
+    const changed = jobFor(trial).loaders.filter(
+      (loader, index) => loader.name !== main.name && JSON.stringify(loader) !== JSON.stringify(job.loaders[index]),
+    );
+    return {
+      ...settingsOf({ num_workers: trial.workers, prefetch_factor: trial.prefetch, batch_size: trial.batch }),
+      shm: shm.need,
+      nofile: nofile.need,
+      memory: memory.need,
+      accumulation: Math.ceil(main.batch_size / trial.batch),
+      others: Object.fromEntries(changed.map((loader) => [loader.name, settingsOf(loader)])),
+    };
+  });
+}
+
+function settingsOf({ num_workers, prefetch_factor, batch_size }: LoaderSettings): LoaderSettings {
+  return { num_workers, prefetch_factor: num_workers > 0 ? prefetch_factor : null, batch_size };
+}
+
+/** Largest first: the sizes that accumulation restores exactly, or halves for a size with few divisors. */
+function batchSizes(batch: number): number[] {
+  const sizes = new Set<number>();
+  for (let steps = 1; steps <= 64; steps++) if (batch % steps === 0) sizes.add(batch / steps);
+  const exact = sizes.size > 2;
+  for (let size = exact ? Math.min(...sizes) : batch; size > 1; size = Math.ceil(size / 2))
+    sizes.add(Math.ceil(size / 2));
+  return [...sizes].sort((a, b) => b - a);
+}
+
+/** The highest count from 1 to `most` that holds, or 0. No need falls as workers or prefetch grow, so halving finds it. */
+function highest(most: number, holds: (count: number) => boolean): number {
+  let [low, high] = [0, most];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (holds(middle)) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}

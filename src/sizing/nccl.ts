@@ -1,0 +1,22 @@
+import { formatSize, MiB } from '../base/units.js';
+import { gpuCount } from '../job/gpus.js';
+import type { Job } from '../job/job.js';
+import type { Share } from './resource.js';
+
+/** NCCL's buffers for one channel from one peer, from its source: Simple, LL128 and LL, and a page at each end. */
+export const CONNECTION_BYTES = 4_194_304 + 4_915_200 + 524_288 + 2 * 4096;
+/** Usual on PCIe machines, which are the ones that go through /dev/shm. */
+export const CHANNELS = 4;
+/** One from the ring and up to three from the tree. */
+export const MOST_PEERS = 4;
+const PROXY_POOL = 33 * MiB;
+
+/** For one process group. NVLink or peer-to-peer access needs none of it, so it adds nothing to the floor. */
+export function ncclShare(job: Job): Share[] {
+  const gpus = gpuCount(job) > 0 ? Math.max(gpuCount(job), job.ranks) : 0;
+  if (gpus * job.nodes < 2) return [];
+  const peers = Math.min(gpus - 1, MOST_PEERS);
+  const value = gpus * (CHANNELS * peers * CONNECTION_BYTES + PROXY_POOL);
+  const formula = `${gpus} GPUs × (${CHANNELS} channels × ${peers} peers × ${formatSize(CONNECTION_BYTES)} + ${formatSize(PROXY_POOL)})`;
+  return [{ label: 'NCCL', value, formula, least: 0, derived: true }];
+}

@@ -1,0 +1,116 @@
+import { formatCount, formatSize, GiB, MiB, sum } from '../base/units.js';
+import { plural } from '../base/words.js';
+import { gpuCount } from '../job/gpus.js';
+import type { Job } from '../job/job.js';
+import { isShared, type Load, type Part, perBatch, perKeptBatch, type Running } from './load.js';
+import type { Share } from './resource.js';
+
+/** A tensor's Python and C++ objects. */
+const TENSOR_OVERHEAD = 512;
+
+/** Shares of a process that has imported PyTorch, measured on 1.13 and 2.14. */
+const COPIED_BY_FORK = 0.08;
+const COPIED_BY_COLLECTION = 0.25;
+const SHM_MANAGER = 0.42;
+/** Python collects garbage once this many more containers were made than freed. */
+const COLLECTION_THRESHOLD = 700;
+
+/** glibc serves blocks up to this size from its heap, where PyTorch's aligned requests cannot reuse them at once. */
+const LARGEST_HEAP_BLOCK = 32 * MiB;
+const STRANDED_PER_BATCH = 1.5;
+const MOST_STRANDED = 160;
+const STRANDED_STACKS = 3;
+
+export function modelMemory(job: Job): number {
+  return job.model_memory ?? 2 * GiB;
+}
+
+/** What a process costs for importing PyTorch, which is never more than a whole rank. */
+export function importsOf(job: Job): number {
+  return Math.min(modelMemory(job), gpuCount(job) > 0 ? 512 * MiB : 256 * MiB);
+}
+
+/** The private memory that one loader costs one rank. */
+export function loaderMemory(job: Job, load: Running): Share[] {
+  const { name } = load.loader;
+  const samples = perBatch(load, ({ field }) => load.batchSize * field.count * (field.bytes + TENSOR_OVERHEAD));
+  if (!isShared(load)) {
+    const held = (part: Part): number => part.storages * (part.bytes + TENSOR_OVERHEAD);
+    const kept = load.pinned ? 0 : perKeptBatch(load, held);
+    const batches = load.batches * perBatch(load, held);
+    return [
+      {
+        label: `${name}: batches`,
+        value: batches + (load.active ? samples + 8 * MiB : 0),
+        formula: `${load.batches} × ${formatSize(perBatch(load, held))} + the next one's samples`,
+        least: batches,
+      },
+      {
+        label: `${name}: kept by the loop`,
+        value: load.keptBatches * kept,
+        formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
+      },
+    ];
+  }
+  const { workers } = load;
+  const busy = Math.min(workers, load.epoch);
+  const each = workerMemory(job, load);
+  const manager = job.sharing_strategy === 'file_system' ? SHM_MANAGER * importsOf(job) : 0;
+  const derived = gpuCount(job) > 0 && job.worker_memory === undefined;
+  return [
+    {
+      label: `${name}: workers`,
+      value: workers * each,
+      formula: `${plural(workers, 'worker')} × ${formatSize(each)}`,
+      least: workers * 4 * MiB,
+      derived,
+    },
+    {
+      label: `${name}: fork server`,
+      value: job.start_method === 'forkserver' && workers > 0 ? importsOf(job) : 0,
+      formula: 'one more import of PyTorch',
+      least: 0,
+    },
+    // The samples, and the copy that a transform or a collate makes of them.
+    {
+      label: `${name}: batches being built`,
+      value: busy * 2 * samples,
+      formula: `${plural(busy, 'worker')} × 2 × ${formatSize(samples)}`,
+      least: 0,
+    },
+    {
+      label: `${name}: freed blocks that malloc keeps`,
+      value: workers > 0 ? strandedBytes(job, load) : 0,
+      formula: `up to ${MOST_STRANDED} of each tensor in each worker`,
+      least: 0,
+    },
+    // They outlive the workers that started them.
+    {
+      label: `${name}: torch_shm_manager`,
+      value: load.loader.num_workers * manager,
+      formula: `${load.loader.num_workers} × ${formatSize(manager)}`,
+      least: 0,
+    },
+  ];
+}
+
+/** Heap that a loader's workers have freed and not given back. A fixed mmap threshold prevents it. */
+export function strandedBytes(job: Job, { loader, epoch, parts }: Load): number {
+  if (job.env.MALLOC_MMAP_THRESHOLD_ || /mmap_threshold/.test(job.env.GLIBC_TUNABLES ?? '')) return 0;
+  const batches = epoch * (loader.persistent_workers ? job.epochs : 1);
+  const blocks = Math.min(STRANDED_PER_BATCH * batches, MOST_STRANDED * loader.num_workers);
+  const stacks = loader.collate === 'custom' ? Math.min(batches, STRANDED_STACKS * loader.num_workers) : 0;
+  return sum(
+    parts,
+    ({ field, bytes }) =>
+      (field.bytes < LARGEST_HEAP_BLOCK ? blocks * field.bytes : 0) + stacks * Math.min(bytes, LARGEST_HEAP_BLOCK),
+  );
+}
+
+function workerMemory(job: Job, load: Load): number {
+  if (job.worker_memory !== undefined) return job.worker_memory;
+  if (job.start_method !== 'fork') return importsOf(job);
+  // A full collection touches every object, and so copies the pages that the worker shared with its parent.
+  const objects = load.batchSize * (1 + perBatch(load, ({ field }) => field.count));
+  return importsOf(job) * (COPIED_BY_FORK + (objects >= COLLECTION_THRESHOLD ? COPIED_BY_COLLECTION : 0));
+}

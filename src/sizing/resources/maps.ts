@@ -1,0 +1,41 @@
+import { formatCount, powerOfTwoAbove } from '../../base/units.js';
+import { plural } from '../../base/words.js';
+import { gpuCount } from '../../job/gpus.js';
+import type { Platform } from '../../job/job.js';
+import { workersIn } from '../load.js';
+import type { Resource } from '../resource.js';
+import { storageShares } from '../storages.js';
+
+export const DEFAULT_MAX_MAP_COUNT = 65_530;
+
+export const maps: Resource = {
+  code: 'max_map_count',
+  shares(scene) {
+    const workers = workersIn(scene);
+    return [
+      ...storageShares(scene),
+      { label: 'semaphores and threads', value: 12 * workers, formula: `12 × ${plural(workers, 'worker')}`, least: 0 },
+      { label: 'CUDA', value: gpuCount(scene.job) > 0 ? 2048 : 0, formula: 'an allowance', least: 0, derived: true },
+      { label: 'Python and PyTorch', value: 1024, formula: 'libraries and heaps', least: 400 },
+    ];
+  },
+  grant: () => null,
+  ceilings(need, { host }) {
+    const value = host.max_map_count ?? DEFAULT_MAX_MAP_COUNT;
+    const phrase = `vm.max_map_count is ${formatCount(value)}${host.max_map_count === undefined ? ' unless the host has raised it' : ''}`;
+    const record = host.max_map_count === undefined ? ', and record it as host.max_map_count' : '';
+    return [{ value, phrase, raise: raiseMapLimit(need, host.platform) + record }];
+  },
+};
+
+/** The limit belongs to the kernel that runs the containers, so the command depends on where that is. */
+export function raiseMapLimit(need: number, platform: Platform | undefined): string {
+  const setting = `sysctl -w vm.max_map_count=${Math.min(2 ** 31 - 1, Math.max(1_048_576, powerOfTwoAbove(2 * need)))}`;
+  const command = {
+    linux: `sudo ${setting} (a file in /etc/sysctl.d keeps it)`,
+    'desktop-mac': `docker run --rm --privileged alpine ${setting} (until Docker Desktop restarts)`,
+    'desktop-windows': `wsl -d docker-desktop -u root ${setting} (until WSL restarts)`,
+    colima: `colima ssh -- sudo ${setting} (until Colima restarts)`,
+  }[platform ?? 'linux'];
+  return `raise it on the host, since no Docker flag can: ${command}`;
+}

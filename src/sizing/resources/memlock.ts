@@ -1,0 +1,30 @@
+import { formatSize, UNLIMITED } from '../../base/units.js';
+import { CHANNELS, CONNECTION_BYTES, MOST_PEERS } from '../nccl.js';
+import { fixedCeiling, type Resource } from '../resource.js';
+
+/** Only RDMA needs it: NVIDIA's driver pins pages without charging this limit. */
+export const memlock: Resource = {
+  code: 'memlock',
+  shares({ job }) {
+    const value = job.rdma ? 2 * CHANNELS * MOST_PEERS * CONNECTION_BYTES : 0;
+    const formula = `2 directions × ${CHANNELS} channels × ${MOST_PEERS} peers × ${formatSize(CONNECTION_BYTES)}`;
+    return [
+      { label: 'buffers registered for RDMA', value, formula, least: Math.min(value, CONNECTION_BYTES), derived: true },
+    ];
+  },
+  grant(_, { limits, host, rdma }) {
+    const wanted = limits.memlock ?? (rdma ? UNLIMITED : null);
+    const most = host.memlock_max ?? UNLIMITED;
+    if (wanted === null || most === UNLIMITED) return wanted;
+    return wanted === UNLIMITED ? most : Math.min(wanted, most);
+  },
+  ceilings(_, job) {
+    const most = job.host.memlock_max ?? UNLIMITED;
+    const raise =
+      "raise the engine's hard limit (LimitMEMLOCK=infinity in its systemd unit; for a rootless engine, your own ulimit -Hl)";
+    return [
+      job.limits.memlock !== UNLIMITED && fixedCeiling(job, 'memlock', 'unlimited'),
+      most !== UNLIMITED && { value: most, phrase: `the engine allows ${formatSize(most)}`, raise },
+    ];
+  },
+};

@@ -1,0 +1,124 @@
+import { type Finding, warning } from '../../base/finding.js';
+import { dockerSize, formatCount, formatSize, GiB, KiB, sum } from '../../base/units.js';
+import type { Job, Platform } from '../../job/job.js';
+import { type Scene, workersIn } from '../load.js';
+import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
+import { eachRank, fixedCeiling, type Resource, type Share } from '../resource.js';
+import { storageShares } from '../storages.js';
+import { pinned } from './pinned.js';
+import { friendlySize, shm } from './shm.js';
+
+/** A shared storage's inode, file, mapping and Python object. */
+const STORAGE_OVERHEAD = 5 * KiB;
+/** A (path, label) entry of a list such as ImageFolder's. */
+const ASSUMED_INDEX = 200;
+
+export const MORE_RAM: Record<Platform, string> = {
+  linux: 'use a machine with more RAM',
+  'desktop-mac': "give Docker Desktop's VM more memory (Settings, Resources)",
+  'desktop-windows': 'give WSL more memory (memory= under [wsl2] in .wslconfig, then wsl --shutdown)',
+  colima: "give Colima's VM more memory (colima start --memory)",
+};
+
+export const memory: Resource = {
+  code: 'memory',
+  shares(scene) {
+    const { job } = scene;
+    const inShm = total(shm.shares(scene));
+    const storages = total(storageShares(scene)).value * job.ranks;
+    const assumed = job.model_memory === undefined;
+    const own = [
+      {
+        label: 'model and libraries',
+        value: modelMemory(job),
+        formula: `model_memory ${formatSize(modelMemory(job))}`,
+        least: assumed ? 0 : undefined,
+        assumed,
+      },
+      ...scene.loads.flatMap((load) => loaderMemory(job, load)),
+      ...datasetShares(scene),
+    ];
+    return [
+      { label: 'pages in /dev/shm', ...inShm, formula: 'as above' },
+      { label: 'pinned batches', ...total(pinned.shares(scene)), formula: 'see pinned RAM', derived: true },
+      ...own.map((share) => eachRank(job, share)),
+      {
+        label: 'launcher',
+        value: job.ranks * job.nodes > 1 ? importsOf(job) : 0,
+        formula: 'one more import of PyTorch',
+        least: 0,
+      },
+      // Two processes map each page, at 8 bytes for 4 KiB.
+      {
+        label: "the kernel's records",
+        value: storages * STORAGE_OVERHEAD + inShm.value / 256,
+        formula: `${formatCount(storages)} tensors × 5 KiB + page tables`,
+        least: 0,
+      },
+    ];
+  },
+  grant: (_, job) => job.limits.memory ?? null,
+  ceilings(need, job) {
+    const { memory: ram, platform = 'linux' } = job.host;
+    const machine = platform === 'linux' ? 'the machine' : "the engine's VM";
+    return [
+      fixedCeiling(job, 'memory', dockerSize(roomyMemory(need))),
+      ram !== undefined && { value: ram, phrase: `${machine} has ${formatSize(ram)}`, raise: MORE_RAM[platform] },
+    ];
+  },
+};
+
+/** A memory limit is also a reservation on a cluster, so its headroom is modest. */
+export function roomyMemory(need: number): number {
+  return friendlySize(Math.max(GiB, need * 1.25));
+}
+
+export function assumedModelFinding(): Finding {
+  return warning(
+    'model_memory',
+    'the memory limit rests on a guess: 2 GiB for each rank without its data',
+    'set model_memory, or let trainrun measure --write find it',
+  );
+}
+
+function total(shares: Share[]): { value: number; least: number } {
+  return { value: sum(shares, (share) => share.value), least: sum(shares, (share) => share.least ?? share.value) };
+}
+
+function datasetShares(scene: Scene): Share[] {
+  const { job, loads } = scene;
+  const { index = ASSUMED_INDEX, cache, size = 0, stored_as } = job.dataset;
+  const pickled = job.start_method !== 'fork';
+  // Reading a Python object writes its reference count, so in time each forked worker copies the whole index.
+  const indexes = loads.map(({ loader, workers }): Share => {
+    const samples = loader.samples ?? job.dataset.samples ?? 0;
+    const copies = 1 + workers + (pickled && workers > 0 ? 1 : 0);
+    const formula = `${formatCount(samples)} samples × ${formatSize(index)} × ${copies} copies`;
+    return {
+      label: `${loader.name}: dataset index`,
+      value: samples * index * copies,
+      formula,
+      least: 0,
+      assumed: job.dataset.index === undefined,
+    };
+  });
+  if (cache !== 'ram') return indexes;
+  // While a worker starts, the pickle is held at both ends of its pipe.
+  const copies = pickled && stored_as !== 'tensors' && workersIn(scene) > 0 ? workersIn(scene) + 2 : 0;
+  const least = stored_as ? size * Math.max(0, copies - 2) : 0;
+  return [
+    ...indexes,
+    { label: 'dataset cache', value: size, formula: formatSize(size), least: movesToShm(job) ? 0 : undefined },
+    {
+      label: 'dataset cache, pickled for workers',
+      value: size * copies,
+      formula: `${formatSize(size)} × ${copies} copies`,
+      least,
+      assumed: !stored_as,
+    },
+  ];
+}
+
+function movesToShm({ start_method, dataset }: Job): boolean {
+  return start_method !== 'fork' && dataset.stored_as === 'tensors';
+}
