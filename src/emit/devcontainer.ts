@@ -1,0 +1,118 @@
+import { posix } from 'node:path';
+import { type Data, isData, unlessEmpty } from '../base/data.js';
+import { failure, warning } from '../base/finding.js';
+import { editList, parseJsonc } from '../base/jsonc.js';
+import type { Mount } from '../job/job.js';
+import { sourceKind } from '../job/mount.js';
+import { formatPort } from '../job/port.js';
+import { mapVariables } from '../job/variables.js';
+import { accessFlags, limitFlags } from './flags.js';
+import { composeOnlyFindings, type EmitInput, type Emitter, rebasePath, requireImage } from './target.js';
+
+/** Flags that the plan owns. The same flags in an existing file give way to it. */
+const OWNED = /^--(shm-size|ipc)=|^--ulimit=nofile=/;
+
+/** A new devcontainer.json, or the existing one with the limits in its runArgs and all else untouched. */
+export const emitDevcontainer: Emitter = (input) => {
+  if (input.existing?.trim()) return merged(input, input.existing);
+  const text = `// runArgs holds the limits from trainrun.yaml. \`trainrun emit\` refreshes them and keeps the rest.\n${JSON.stringify(fresh(input), null, 2)}\n`;
+  return { text, findings: composeOnlyFindings(input.job, 'a dev container') };
+};
+
+function fresh({ job, spec, base, toFile }: EmitInput): Data {
+  // The workspace is the folder that holds .devcontainer, or .devcontainer.json.
+  const fromFile = toFile ? base : '..';
+  const root = fromFile.startsWith('..') || fromFile === '.' ? '.' : fromFile;
+  const inWorkspace = (path: string): string =>
+    rebasePath(path, root)
+      .replace(/^\.(?=$|\/)|^(?=\.\.)/, (dot) => `\${localWorkspaceFolder}${dot ? '' : '/'}`)
+      .replace(/^~/, `\${localEnv:HOME}`);
+  const mountOf = ({ source, target, options }: Mount): string => {
+    const volume = sourceKind(source) === 'volume';
+    const from = volume || sourceKind(source) === 'variable' ? source : inWorkspace(source);
+    const cells = [
+      `source=${withLocalEnv(from)}`,
+      `target=${target}`,
+      `type=${volume ? 'volume' : 'bind'}`,
+      ...(options.includes('ro') ? ['readonly'] : []),
+    ];
+    return cells.map((cell) => (/[,"]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(',');
+  };
+  const workspace = spec.mounts.find(({ source }) => source === '.' || source === './');
+  const localValues = (variables: Record<string, string | null>): Data =>
+    Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, value ?? `\${localEnv:${name}}`]));
+  const context = spec.build && rebasePath(spec.build.context, fromFile);
+  return {
+    name: spec.name,
+    image: spec.build ? undefined : withLocalEnv(requireImage(spec)),
+    build: spec.build && {
+      dockerfile: posix.join(context ?? '.', spec.build.dockerfile ?? 'Dockerfile'),
+      context,
+      target: spec.build.target,
+      args: spec.build.args && localValues(spec.build.args),
+    },
+    init: true,
+    runArgs: [
+      ...[...limitFlags(spec), ...accessFlags(spec)].flat(),
+      ...spec.envFiles.flatMap((file) => ['--env-file', inWorkspace(file)]),
+    ],
+    ...(workspace && { workspaceMount: mountOf(workspace), workspaceFolder: workspace.target }),
+    mounts: unlessEmpty(spec.mounts.filter((mount) => mount !== workspace).map(mountOf)),
+    containerEnv: unlessEmpty(localValues(job.env)),
+    containerUser: spec.user && withLocalEnv(spec.user),
+    appPort: unlessEmpty(spec.ports.map(formatPort)),
+  };
+}
+
+function merged({ spec }: EmitInput, existing: string): ReturnType<Emitter> {
+  const { data: settings } = parseJsonc(existing, 'devcontainer.json');
+  if (!Array.isArray(settings.runArgs ?? []))
+    throw failure('devcontainer', 'runArgs in devcontainer.json is not a list', 'write it as ["--init"]');
+  if (settings.dockerComposeFile) {
+    throw failure(
+      'devcontainer',
+      'this dev container uses Compose, which ignores runArgs',
+      'run trainrun check --fix on its Compose file',
+    );
+  }
+  const flags = limitFlags(spec);
+  const { stale, missing } = compare(Array.isArray(settings.runArgs) ? settings.runArgs.map(String) : [], flags);
+  const text = editList(existing, 'runArgs', stale, missing.flat());
+  const twice = spec.gpus !== 0 && isData(settings.hostRequirements) && settings.hostRequirements.gpu;
+  return {
+    text,
+    findings: twice
+      ? [
+          warning(
+            'devcontainer_gpu',
+            'hostRequirements.gpu adds --gpus all beside the --gpus in runArgs',
+            'remove one of the two',
+          ),
+        ]
+      : [],
+  };
+}
+
+/** The indexes of the words that the plan replaces, and the plan's flags that are not there yet. */
+function compare(runArgs: string[], flags: string[][]): { stale: number[]; missing: string[][] } {
+  const wanted = new Map(flags.map((flag) => [flag.join('='), flag]));
+  const kindOf = (flag: string): string =>
+    /^--ulimit=\w+|^--device=.*|^[^=]*/.exec(flag.replace(/^-m=/, '--memory='))?.[0] ?? '';
+  const kinds = new Set([...wanted.keys()].map(kindOf));
+  const stale: number[] = [];
+  runArgs.forEach((word, index) => {
+    if (!word.startsWith('-')) return;
+    const joined = word.includes('=') ? word : `${word}=${runArgs[index + 1]}`;
+    if (wanted.delete(joined) || !(OWNED.test(joined) || kinds.has(kindOf(joined)))) return;
+    stale.push(...(joined === word ? [index] : [index, index + 1]));
+  });
+  return { stale, missing: [...wanted.values()] };
+}
+
+function withLocalEnv(text: string): string {
+  return mapVariables(text, ({ name, fallback }) =>
+    name === 'localWorkspaceFolder'
+      ? `\${${name}}`
+      : `\${localEnv:${name}${fallback === undefined ? '' : `:${fallback}`}}`,
+  );
+}

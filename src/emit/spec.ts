@@ -1,0 +1,77 @@
+import type { Build, Gpus, Job, Mount, Port } from '../job/job.js';
+import type { Plan } from '../sizing/plan.js';
+
+/** Everything about the container. Every emitter and the engine read this, so they cannot disagree. */
+export interface ContainerSpec {
+  /** Fit for a Compose service or a Kubernetes object, and the same in any folder. */
+  name: string;
+  image: string | undefined;
+  build: Build | undefined;
+  entrypoint: string[] | undefined;
+  command: string[] | undefined;
+  workdir: string | undefined;
+  mounts: Mount[];
+  env: Record<string, string | null>;
+  envFiles: string[];
+  ports: Port[];
+  user: string | undefined;
+  network: string | undefined;
+  devices: string[];
+  capAdd: string[];
+  groupAdd: string[];
+  stopSeconds: number | undefined;
+  gpus: Gpus;
+  hostIpc: boolean;
+  limits: Grants;
+}
+
+/** null: not set. */
+export interface Grants {
+  shm: number | null;
+  nofile: number;
+  memlock: number | null;
+  memory: number | null;
+  pids: number | null;
+}
+
+export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
+  const name = slug(job.name ?? 'train');
+  return {
+    name,
+    image: job.image ?? (job.build && `trainrun-${name}`),
+    build: job.build,
+    entrypoint: job.entrypoint,
+    command: job.command,
+    workdir: job.workdir,
+    mounts: job.mounts,
+    // Without a terminal, Python would hold its output back for hours and lose it in a crash.
+    env: { PYTHONUNBUFFERED: '1', ...job.env },
+    envFiles: job.env_file,
+    ports: job.ports,
+    user: job.user,
+    network: job.network,
+    devices: job.devices,
+    capAdd: job.cap_add,
+    groupAdd: job.group_add,
+    stopSeconds: job.stop_grace_period === undefined ? undefined : Math.ceil(job.stop_grace_period),
+    gpus: job.gpus,
+    hostIpc: job.ipc === 'host',
+    limits: {
+      shm: limits.shm.grant,
+      nofile: limits.nofile.grant,
+      memlock: limits.memlock.grant,
+      memory: limits.memory.grant,
+      pids: limits.pids.grant,
+    },
+  };
+}
+
+/** A DNS label, with room left for a Job's index or a run's name. */
+export function slug(name: string): string {
+  const label = name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 40)
+    .replace(/^-|-$/g, '');
+  return /^[a-z]/.test(label) ? label : `train-${label}`.replace(/-$/, '');
+}
