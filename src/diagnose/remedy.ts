@@ -1,0 +1,158 @@
+import { dockerSize, formatCount, formatSize, GiB } from '../base/units.js';
+import type { Job } from '../job/job.js';
+import { MOST_OPEN_FILES } from '../job/schema.js';
+import { CLONE_FIX, ONE_TENSOR_FIX } from '../sizing/advice/shortfall.js';
+import type { Plan } from '../sizing/plan.js';
+import { raiseMapLimit } from '../sizing/resources/maps.js';
+import { MORE_RAM, roomyMemory } from '../sizing/resources/memory.js';
+import { RAISE_ENGINE_NOFILE, roomyNofile } from '../sizing/resources/nofile.js';
+import { roomyPids } from '../sizing/resources/pids.js';
+import { friendlySize, roomyShm } from '../sizing/resources/shm.js';
+import type { Amounts } from '../watch/reading.js';
+import type { CauseName } from './cause.js';
+
+/** Whatever is known besides the log. Every part is optional. */
+export interface Circumstances {
+  job?: Job | undefined;
+  plan?: Plan | undefined;
+  /** The limits that the job ran under. */
+  limits?: Amounts | undefined;
+}
+
+interface Words {
+  summary: string;
+  /** A command whose output says whether this was the cause. */
+  settle: string;
+  fix(circumstances: Circumstances): string;
+}
+
+const MEASURE = 'trainrun measure --write finds what the job really needs';
+
+export const WORDS: Record<CauseName, Words> = {
+  shm: {
+    summary: '/dev/shm ran out',
+    settle: 'run df -h /dev/shm in the container while the job runs, or trainrun top',
+    fix: shmFix,
+  },
+  nccl_shm: {
+    summary: 'NCCL could not get its buffers in /dev/shm',
+    settle: 'run again with NCCL_DEBUG=WARN',
+    fix: shmFix,
+  },
+  nofile: {
+    summary: 'a process ran out of open files',
+    settle: 'run ulimit -n in the container, or trainrun top',
+    fix({ job, plan, limits }) {
+      const had = limits?.nofile ?? job?.limits.nofile ?? 0;
+      const value = Math.min(
+        job?.host.nofile_max ?? MOST_OPEN_FILES,
+        Math.max(roomyNofile(plan?.limits.nofile.need ?? 0), 2 * had),
+      );
+      const change =
+        value > had
+          ? both(`--ulimit nofile=${value}:${value}`, 'nofile', value)
+          : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
+      return lines(
+        change,
+        needLine(plan?.limits.nofile.need, had, formatCount),
+        `if it dies late in an epoch, ${CLONE_FIX}; if at once, ${ONE_TENSOR_FIX}`,
+      );
+    },
+  },
+  max_map_count: {
+    summary: 'a process ran out of memory maps (vm.max_map_count), not out of memory',
+    settle: 'compare wc -l /proc/PID/maps with sysctl vm.max_map_count, or run trainrun top',
+    fix: ({ job, plan, limits }) =>
+      lines(
+        CLONE_FIX,
+        `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), job?.host.platform)}`,
+        'the file_system strategy does not help',
+      ),
+  },
+  oom: {
+    summary: 'RAM ran out',
+    settle: "run docker inspect -f '{{.State.OOMKilled}}' CONTAINER, or dmesg | grep -i oom on the host",
+    fix({ job, plan, limits }) {
+      const had = limits ? limits.memory : job?.limits.memory;
+      const need = plan?.limits.memory.need;
+      const less = 'or use fewer workers (trainrun fit --memory): pages in /dev/shm count as RAM';
+      if (limits && had === undefined)
+        return lines(
+          `the container had no --memory limit, so the machine ran out: ${MORE_RAM[job?.host.platform ?? 'linux']}`,
+          less,
+        );
+      if (had === undefined && need === undefined)
+        return lines(
+          "raise --memory, or the RAM of the machine, of Docker Desktop's VM or of the Slurm job (--mem)",
+          less,
+        );
+      const value = dockerSize(Math.max(roomyMemory(need ?? 0), friendlySize(2 * (had ?? 0))));
+      return lines(both(`--memory=${value}`, 'memory', value), needLine(need, had ?? 0, formatSize), less);
+    },
+  },
+  pinned: {
+    summary: 'host RAM could not be pinned',
+    settle: 'run again with pin_memory=False',
+    fix: ({ plan }) =>
+      lines(
+        'use pin_memory=False or fewer workers, and keep no pinned batches; WSL2 pins little, and memlock does not help',
+        plan?.limits.pinned.need ? `the plan pins ${formatSize(plan.limits.pinned.need)}` : '',
+      ),
+  },
+  memlock: {
+    summary: 'the limit on locked memory is too low',
+    settle: 'run ulimit -l in the container',
+    fix: () => 'use --ulimit memlock=-1:-1; in trainrun.yaml, rdma: true',
+  },
+  pids: {
+    summary: 'the limit on processes and threads was reached',
+    settle: 'run cat /sys/fs/cgroup/pids.max and ulimit -u in the container',
+    fix({ job, plan, limits }) {
+      const value = roomyPids(Math.max(plan?.limits.pids.need ?? 2048, limits?.pids ?? job?.limits.pids ?? 0));
+      return lines(both(`--pids-limit=${value}`, 'pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
+    },
+  },
+  seccomp: {
+    summary: "an old engine's seccomp profile blocks the way that this image starts threads (clone3)",
+    settle: 'run docker version: engines before 20.10.10 have this fault',
+    fix: () => 'upgrade Docker to 20.10.10 or later, with its runc and libseccomp. A higher pids limit does not help',
+  },
+  config: {
+    summary: "the container's settings are wrong",
+    settle: 'run trainrun check',
+    fix: () => 'run trainrun check',
+  },
+  not_limits: {
+    summary: "the container's limits were not the cause",
+    settle: 'run again under trainrun up, which shows each peak against its limit',
+    fix: () => "read the job's last lines",
+  },
+};
+
+function shmFix({ job, plan, limits }: Circumstances): string {
+  if (job?.ipc === 'host')
+    return "the job uses the host's /dev/shm: free that, or write ipc: private for a --shm-size of its own";
+  const had = limits?.shm ?? job?.limits.shm ?? 0;
+  const need = plan?.limits.shm.need;
+  const size = dockerSize(Math.max(need === undefined ? 8 * GiB : roomyShm(need), friendlySize(2 * had)));
+  return lines(
+    both(`--shm-size=${size}`, 'shm', size),
+    needLine(need, had, formatSize),
+    'it takes a new container; if the size cannot change, see trainrun fit',
+  );
+}
+
+function both(flag: string, key: string, value: string | number): string {
+  return `use ${flag}; in trainrun.yaml, limits: { ${key}: ${value} }`;
+}
+
+function needLine(need: number | undefined, had: number, format: (amount: number) => string): string {
+  if (need === undefined) return `that figure is a guess: ${MEASURE}`;
+  return need > had
+    ? `by its config, the job needs ${format(need)}`
+    : `the config accounts for only ${format(need)}: ${MEASURE}`;
+}
+
+function lines(...parts: string[]): string {
+  return parts.filter(Boolean).join('\n');
+}
