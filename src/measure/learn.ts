@@ -1,0 +1,178 @@
+import { type Data, REMOVE } from '../base/data.js';
+import { type Finding, info, warning } from '../base/finding.js';
+import { dockerSize, MiB, roundUp, sum } from '../base/units.js';
+import type { Loader } from '../job/job.js';
+import { learnLoader } from './learn-loader.js';
+import { type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
+import { isUndecided, retentionOf } from './retention.js';
+
+export interface Learnt {
+  /** For trainrun.yaml. */
+  patch: Data;
+  /** Loaders whose samples were not seen. */
+  guessed: string[];
+  findings: Finding[];
+}
+
+/** Smaller tensors in a dataset are its labels, and count with the rank's own memory. */
+const LEAST_CACHE = 8 * MiB;
+
+/** The config that the reports describe. Loaders take the names of those in `known` that they resemble. */
+export function learn(reports: Reports, known: Loader[]): Learnt {
+  const processes = ranksOf(reports);
+  const most = (amountOf: (process: RankReport) => number | null | undefined): number =>
+    Math.max(0, ...processes.map((process) => amountOf(process) ?? 0));
+  const together = most(
+    (one) => processes.filter((other) => (other.since ?? 0) <= one.until && other.until >= one.until).length,
+  );
+  const ranks =
+    most((process) => process.local_ranks) ||
+    Math.max(
+      together,
+      most((process) => process.world),
+    );
+  const nodes = Math.max(1, Math.round(most((process) => process.world) / ranks));
+
+  const loaders = loadersOf(processes);
+  const model = loaders.find((loader) => loader.batches > 0) as LoaderReport;
+  const names = namesFor(loaders, known);
+  const learnt = loaders.map((loader, index) => learnLoader(names[index] ?? '', loader, model, ranks * nodes));
+  const guessed = names.filter((_, index) => loaders[index]?.batches === 0);
+  const unseen = known.filter(({ name }) => !names.includes(name));
+  const sawEveryLoader = guessed.length === 0 && unseen.length === 0 && Boolean(loaders[0]?.whole_epoch);
+  const overlap = processes.some((process) => process.overlap);
+
+  const { cache, inRam } = cacheOf(processes);
+  // A loader with no length must not inherit another's.
+  const samples = learnt.every((one) => one.samples !== undefined) ? learnt[0]?.samples : undefined;
+  const patch = {
+    ranks,
+    nodes: nodes > 1 ? nodes : undefined,
+    sharing_strategy:
+      processes.find((process) => process.sharing_strategy === 'file_system')?.sharing_strategy ?? 'file_descriptor',
+    start_method: processes.find((process) => process.start_method)?.start_method,
+    // A tenth more for the kernel's own records of the process.
+    model_memory: dockerSize(
+      roundUp(Math.max(64 * MiB, most((process) => process.memory) - inRam - sum(loaders, ownBatches)) * 1.1, 16 * MiB),
+    ),
+    worker_memory: workerMemory(processes, loaders),
+    dataset: { samples: samples ?? (unseen.length > 0 ? undefined : REMOVE), ...cache },
+    overlap: loaders.length + unseen.length > 1 ? overlap || !sawEveryLoader : undefined,
+    loaders: Object.fromEntries(
+      learnt.map((one, index) => [
+        names[index],
+        { ...one.patch, samples: one.samples === samples ? REMOVE : (one.samples ?? REMOVE) },
+      ]),
+    ),
+  };
+
+  const faults = [...new Set(processes.flatMap((process) => process.faults))];
+  const findings = [
+    ...learnt.flatMap((one) => one.findings),
+    ...unseen.map(({ name }) =>
+      info(
+        'not_seen',
+        `the config's loader ${name} was not built while the script ran, and stays as it is`,
+        'remove it if the script has none',
+      ),
+    ),
+    !loaders[0]?.whole_epoch &&
+      info(
+        'partial',
+        'no epoch ended while the script ran, so a loader that is built later, or what an evaluation keeps, was not seen',
+        'add those to the config, or raise --batches',
+      ),
+    faults.length > 0 &&
+      warning(
+        'probe',
+        `the probe met something that it could not read (${faults.join(', ')}), so the figures may be low`,
+        'compare the config with the script',
+      ),
+  ].filter((finding) => finding !== false);
+  return { patch, guessed, findings };
+}
+
+/** Batches seen by the slowest rank, and whether what the loop keeps is still growing. */
+export function progressOf(reports: Reports): { batches: number; undecided: boolean } {
+  const processes = ranksOf(reports);
+  const expected = Math.max(1, ...processes.map((process) => process.local_ranks ?? 1));
+  const counts = processes
+    .map((process) => Math.max(...process.loaders.map((loader) => loader.batches)))
+    .sort((a, b) => b - a);
+  return {
+    batches: counts[expected - 1] ?? counts[0] ?? 0,
+    undecided: processes.some((process) => process.loaders.some(isUndecided)),
+  };
+}
+
+/** Ranks build the same loaders, though some build more. Of each, the one with the largest batches speaks. The training loader comes first. */
+function loadersOf(processes: RankReport[]): LoaderReport[] {
+  const byKind = new Map<string, LoaderReport>();
+  const weightOf = (loader: LoaderReport): number =>
+    sum(loader.fields, (field) => (field.bytes + 4096) * field.count * (1 + (field.kept?.peak ?? 0)));
+  for (const { loaders } of processes) {
+    const kinds = loaders.map(({ num_workers, prefetch_factor, pin_memory }) =>
+      [num_workers, prefetch_factor, pin_memory].join(),
+    );
+    loaders.forEach((loader, index) => {
+      const key = `${kinds[index]} ${kinds.slice(0, index).filter((kind) => kind === kinds[index]).length}`;
+      const rival = byKind.get(key);
+      if (!rival || weightOf(loader) > weightOf(rival)) byKind.set(key, loader);
+    });
+  }
+  const rankOf = (loader: LoaderReport): number => (loader.batches > 0 ? 0 : 2) + (loader.shuffled ? 0 : 1);
+  return [...byKind.values()].sort((a, b) => rankOf(a) - rankOf(b));
+}
+
+function namesFor(loaders: LoaderReport[], known: Loader[]): string[] {
+  const free = [...known];
+  const take = (test: (candidate: Loader) => boolean): string | undefined => {
+    const index = free.findIndex(test);
+    return index < 0 ? undefined : free.splice(index, 1)[0]?.name;
+  };
+  const first = take(({ name }) => name === 'train');
+  const alike = loaders.map((loader, index) =>
+    index === 0 && first
+      ? first
+      : take(({ batch_size, num_workers }) => batch_size === loader.batch_size && num_workers === loader.num_workers),
+  );
+  const names = alike.map((name) => name ?? take(() => true));
+  const usual = ['train', 'val', ...loaders.map((_, index) => `loader${index + 3}`)].filter(
+    (name) => !names.includes(name),
+  );
+  return names.map((name) => name ?? usual.shift() ?? '');
+}
+
+function cacheOf(processes: RankReport[]): { cache: Data; inRam: number } {
+  const most = (kind: keyof RankReport['cache']): number =>
+    Math.max(...processes.map((process) => process.cache[kind]));
+  // What was in /dev/shm before any worker started is the script's own.
+  const shared = Math.max(most('shared'), Math.min(...processes.map((process) => process.shm_before ?? 0)));
+  const [tensors, arrays] = [most('tensors'), most('arrays')];
+  const sizeOf = (bytes: number): string => dockerSize(roundUp(bytes, MiB));
+  if (shared >= LEAST_CACHE) return { cache: { cache: 'shared', size: sizeOf(shared) }, inRam: 0 };
+  if (tensors + arrays < LEAST_CACHE) return { cache: {}, inRam: 0 };
+  const stored_as = Math.min(tensors, arrays) >= LEAST_CACHE ? REMOVE : tensors > arrays ? 'tensors' : 'arrays';
+  return { cache: { cache: 'ram', size: sizeOf(tensors + arrays), stored_as }, inRam: tensors + arrays };
+}
+
+function batchBytes({ fields }: LoaderReport): number {
+  return sum(fields, (field) => field.bytes * field.count);
+}
+
+/** Without workers, batches are in the rank's own memory, and the plan counts them by itself. */
+function ownBatches(loader: LoaderReport): number {
+  return loader.num_workers === 0 && loader.batches > 1 && !retentionOf(loader) ? batchBytes(loader) : 0;
+}
+
+/** Written only where a worker holds clearly more than its batches and the usual allowance explain. */
+function workerMemory(processes: RankReport[], loaders: LoaderReport[]): string | undefined {
+  const seen = Math.max(
+    ...processes.map((process) => process.worker_memory - (process.start_method === 'fork' ? 0 : process.cache.arrays)),
+  );
+  const own = seen - 2 * Math.max(...loaders.map(batchBytes));
+  const usual = processes.some((process) => process.start_method && process.start_method !== 'fork')
+    ? 256 * MiB
+    : 96 * MiB;
+  return own > usual ? dockerSize(roundUp(own * 1.1, 16 * MiB)) : undefined;
+}

@@ -1,0 +1,97 @@
+"""Finds the storages in a batch. Only names, shapes and sizes are read, never a value."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MOST_DEPTH = 12
+MOST_NAMED = 64
+LEAVES = (str, bytes, int, float, type(None), type, type(sys), type(len), type(lambda: None))
+FIELD_NAME = re.compile(r"(?!.*\d{3})[A-Za-z_][\w./-]{0,39}\Z")
+
+
+def storage_of(tensor: Any) -> Any:
+    if hasattr(tensor, "untyped_storage"):
+        return tensor.untyped_storage()
+    storage = tensor.storage()
+    return getattr(storage, "_storage", storage)
+
+
+def storage_bytes(storage: Any) -> int:
+    return int(storage.size() * storage.element_size())
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, sys.modules["torch"].Tensor)
+
+
+def is_array(value: Any) -> bool:
+    return "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].ndarray)
+
+
+def tensors_in(value: Any, batch_size: int, name: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each tensor or array, named by its path. The members of a list of alike things share a name."""
+    if is_tensor(value) and getattr(value, "is_sparse", False):
+        yield from ((_join(name, "indices"), value._indices()), (_join(name, "values"), value._values()))
+    elif is_tensor(value) or is_array(value):
+        yield name or "sample", value
+    elif not isinstance(value, LEAVES) and len(above) < MOST_DEPTH and id(value) not in above:
+        for key, member in _members(value, batch_size):
+            yield from tensors_in(member, batch_size, _join(name, key), (*above, id(value)))
+
+
+def _members(value: Any, batch_size: int) -> list[tuple[str, Any]]:
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return list(zip(value._fields, value))
+    if isinstance(value, (list, tuple)):
+        alike = _are_alike(value, batch_size)
+        return [("" if alike else f"item{index}", member) for index, member in enumerate(value)]
+    # A lazy mapping would run the script's code, so only what an object already holds is read.
+    held = value if isinstance(value, dict) else dict(getattr(value, "__dict__", {}))
+    for slot in getattr(type(value), "__slots__", ()):
+        held = {**held, slot: getattr(value, slot, None)}
+    if isinstance(value, Mapping) and isinstance(held.get("data"), dict) and held is not value:
+        held = held["data"]
+    # A key may be data itself, such as a file's name or a record's number.
+    named = len(held) <= MOST_NAMED
+    return [
+        (key if named and isinstance(key, str) and FIELD_NAME.match(key) else "", item) for key, item in held.items()
+    ]
+
+
+def _are_alike(members: Any, batch_size: int) -> bool:
+    if len(members) > MOST_NAMED:
+        return True
+    if not all(map(is_tensor, members)):
+        return len(members) == batch_size and len({type(member) for member in members}) == 1 and _same_lengths(members)
+    if len({(member.dtype, member.dim()) for member in members}) > 1:
+        return False
+    stacked = all(member.dim() > 0 and member.shape[0] == batch_size for member in members)
+    same = len({member.shape for member in members}) == 1
+    return (len(members) == batch_size and not stacked) or len(members) > 16 or (same and len(members) > 4)
+
+
+def _same_lengths(members: Any) -> bool:
+    """Samples, as opposed to the (images, targets) of a batch of two."""
+    first = members[0]
+    if not isinstance(first, (list, tuple)):
+        return True
+    return len({tuple(type(item) for item in member[:1]) for member in members}) == 1
+
+
+def _join(name: str, key: str) -> str:
+    return f"{name}.{key}" if name and key else name or key
+
+
+def held_by(dataset: Any, depth: int = 0) -> Iterator[Any]:
+    """The tensors and arrays that a dataset holds. A long list of anything else is an index, and is not entered."""
+    if is_tensor(dataset) or is_array(dataset):
+        yield dataset
+    elif depth < 5 and not isinstance(dataset, LEAVES):
+        members = dataset if isinstance(dataset, (list, tuple)) else [item for _, item in _members(dataset, 0)]
+        if len(members) <= MOST_NAMED or is_tensor(members[0]) or is_array(members[0]):
+            for member in members:
+                yield from held_by(member, depth + 1)
