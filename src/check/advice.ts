@@ -1,0 +1,44 @@
+import { spell } from './quantities.js';
+import type { Format, Repair } from './subject.js';
+
+type Key = keyof Repair;
+
+/** How to make a repair by hand, in the file's own spelling. */
+export function adviceFor(repair: Repair, format: Format): string {
+  return (Object.entries(repair) as [Key, number | null][])
+    .map(([key, value]) => (value === null ? `remove ${nameOf(key, format)}` : setting(key, value, format)))
+    .join(', and ');
+}
+
+export function flagFor(key: Key, value: number): string {
+  return (
+    {
+      shm: `--shm-size=${spell(value, 'script')}`,
+      memory: `--memory=${spell(value, 'script')}`,
+      pids: `--pids-limit=${value}`,
+    }[key as string] ?? `--ulimit=${key}=${value}:${value}`
+  );
+}
+
+function setting(key: Key, value: number, format: Format): string {
+  const size = spell(value, format);
+  if (format === 'script')
+    return `put ${flagFor(key, value).replace('--ulimit=', '--ulimit ')} before the image's name`;
+  if (format === 'devcontainer') return `put "${flagFor(key, value)}" in runArgs`;
+  if (format === 'compose') {
+    return (
+      { shm: `set shm_size: ${size}`, memory: `set the memory limit to ${size}`, pids: `set pids_limit: ${value}` }[
+        key as string
+      ] ?? `set ulimits.${key} to { soft: ${value}, hard: ${value} }`
+    );
+  }
+  if (key === 'shm') return `mount an emptyDir with medium: Memory and sizeLimit: ${size} at /dev/shm`;
+  if (key === 'nofile')
+    return `start the job through sh -c 'ulimit -Sn ${value}; exec "$@"', since a pod cannot set ulimits`;
+  return `set resources.${key === 'request' ? 'requests' : 'limits'}.memory to ${size}`;
+}
+
+function nameOf(key: Key, format: Format): string {
+  if (key === 'sysctl') return 'the sysctl';
+  return format === 'compose' ? 'shm_size' : '--shm-size';
+}

@@ -1,0 +1,111 @@
+import { basename } from 'node:path';
+import { dataOf, entriesOf, itemsOf, nodeAt, resolved, textOf, type YamlNode } from '../../base/yaml-tree.js';
+import type { Place, Setting, Subject } from '../subject.js';
+import { mendService } from './compose-mend.js';
+import type { Found, Layer, Service } from './compose-project.js';
+import { wordsOf } from './yaml-file.js';
+
+/** Keys under deploy that only Swarm acts on. */
+const SWARM_KEYS = ['placement', 'mode', 'update_config', 'rollback_config', 'endpoint_mode'];
+
+export function composeSubject(service: Service): Subject {
+  const placeOf = (found: Found | undefined): Place | undefined => found?.layer.source.placeOf(found.entry.key);
+  const setting = (found: Found | undefined): Setting | undefined =>
+    found && { ...found.layer.source.placeOf(found.entry.key), text: service.text(found.entry.value) };
+  const ulimit = (name: string, side: 'soft' | 'hard'): Setting | undefined => {
+    const found = service.find('ulimits', name);
+    if (resolved(found?.entry.value)?.kind !== 'map') return setting(found);
+    // Compose wants both sides, and an empty text is no valid number.
+    return (
+      setting(service.find('ulimits', name, side)) ??
+      (found && { ...found.layer.source.placeOf(found.entry.key), text: '' })
+    );
+  };
+  const home = service.layers.find((layer) => !layer.extended) as Layer;
+  const ipc = setting(service.find('ipc'));
+  const mount = shmMount(service);
+  const swarm = isSwarm(service);
+  const size = setting(service.find('shm_size'));
+  const sharesIpc = !swarm && ipc?.text !== undefined && /^(host|service:|container:)/.test(ipc.text);
+  const mountPlace = mount?.layer.source.placeOf(mount.node);
+  const gpuKeys = [['gpus'], ['runtime'], ['devices'], ['deploy', 'resources', 'reservations']];
+  return {
+    ...home.source.placeOf(home.entry.key),
+    format: 'compose',
+    name: service.name,
+    image: service.text(service.find('image')?.entry.value) ?? textOf(service.find('image')?.entry.value) ?? '',
+    command: ['entrypoint', 'command']
+      .map((key) => wordsOf(service.find(key)?.entry.value))
+      .join(' ')
+      .trim(),
+    gpus:
+      Boolean(service.find('gpus')) ||
+      gpuKeys.some((path) =>
+        /gpu|nvidia|kfd/i.test(JSON.stringify(dataOf(service.find(...path)?.entry.value, 'text'))),
+      ),
+    shm: mountPlace && mount?.sized ? { ...mountPlace, text: mount.size } : swarm ? undefined : size,
+    swarmShm: swarm && !mount ? size : undefined,
+    otherShm:
+      sharesIpc && !mount
+        ? { ...ipc, what: ipc.text === 'host' ? 'host IPC' : 'shared IPC' }
+        : mountPlace && !mount?.sized
+          ? { ...mountPlace, what: 'a mount on /dev/shm' }
+          : undefined,
+    buildShm: placeOf(service.find('build', 'shm_size')),
+    hidden:
+      ipc && ipc.text === undefined && !size && service.find('ulimits', 'nofile') ? 'the variable in ipc' : undefined,
+    nofile: ulimit('nofile', 'soft'),
+    nofileHard: ulimit('nofile', 'hard'),
+    memlock: ulimit('memlock', 'soft'),
+    stack: ulimit('stack', 'soft'),
+    memory: setting(service.find('mem_limit') ?? service.find('deploy', 'resources', 'limits', 'memory')),
+    pids: setting(service.find('pids_limit') ?? service.find('deploy', 'resources', 'limits', 'pids')),
+    mapsSysctl: service.findAll('sysctls').flatMap(({ layer, entry }) => {
+      const node =
+        entriesOf(entry.value).get('vm.max_map_count')?.key ??
+        itemsOf(entry.value).find((item) => textOf(item)?.startsWith('vm.max_map_count'));
+      return node ? layer.source.placeOf(node) : [];
+    })[0],
+    findings: [],
+    mend: (repair) => mendService(service, repair, { swarm, mount }),
+  };
+}
+
+export interface ShmMount {
+  layer: Layer;
+  node: YamlNode;
+  sized: boolean;
+  size: string | undefined;
+}
+
+/** A volume or tmpfs on /dev/shm, which replaces the one that shm_size sizes. */
+function shmMount(service: Service): ShmMount | undefined {
+  return ['volumes', 'tmpfs']
+    .flatMap((key) => service.findAll(key).map((found) => ({ ...found, key })))
+    .flatMap(({ layer, entry, key }) =>
+      (textOf(entry.value) ? [entry.value] : itemsOf(entry.value)).flatMap((node): ShmMount | [] => {
+        const short = textOf(node);
+        const isShm =
+          short === undefined
+            ? /^\/dev\/shm\/?$/.test(textOf(nodeAt(node, 'target')) ?? '')
+            : (key === 'tmpfs' ? /^\/dev\/shm\/?(:|$)/ : /:\/dev\/shm\/?(:|$)/).test(short);
+        const size = nodeAt(node, 'tmpfs', 'size');
+        if (!isShm) return [];
+        return {
+          layer,
+          node,
+          sized: Boolean(size) || /size=/.test(short ?? ''),
+          size: size ? service.text(size) : /size=([^,]*)/.exec(service.text(node) ?? '')?.[1],
+        };
+      }),
+    )
+    .at(-1);
+}
+
+function isSwarm(service: Service): boolean {
+  return (
+    SWARM_KEYS.some((key) => service.find('deploy', key)) ||
+    Boolean(service.find('deploy', 'resources', 'reservations', 'generic_resources')) ||
+    service.layers.some((layer) => /(^|[.-])(stack|swarm)[.-]/.test(basename(layer.source.file)))
+  );
+}
