@@ -1,0 +1,107 @@
+// Bundles the command and the library into dist/, so that the package needs nothing else at run time.
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+/** Large libraries get files of their own, which are read only when a command needs them. */
+const SEPARATE = ['inquirer', 'dockerode', 'tar-stream'];
+
+/** Replaces the imports that match, and come from a matching file, with this source. */
+function replace(filter, importer, contents) {
+  const namespace = `replaced ${filter.source}`;
+  return {
+    name: namespace,
+    setup(bundler) {
+      bundler.onResolve({ filter }, (found) =>
+        importer.test(found.importer) ? { path: found.path, namespace } : undefined,
+      );
+      bundler.onLoad({ filter: /./, namespace }, ({ path }) => ({ contents: contents(path), resolveDir: '.' }));
+    },
+  };
+}
+
+const onFirstUse = (path) => `module.exports = new Proxy({}, { get: (_, key) => require('${path}')[key] });`;
+const plugins = [
+  // gRPC, ssh2 and build contexts: trainrun leaves ssh and building to the user's own programs.
+  replace(/^(\.\/(session|buildkit|ssh)|tar-fs)$/, /dockerode|docker-modem/, () => 'module.exports = {};'),
+  // Under DEBUG=*, the modem would print registry passwords and the job's environment.
+  replace(/^debug$/, /docker-modem/, () => 'module.exports = () => () => {};'),
+  // commander loads child_process for a feature that is not used here, and it costs more than a plan.
+  replace(/^node:child_process$/, /commander/, onFirstUse),
+  replace(/^node:process$/, /commander/, () => 'module.exports = process;'),
+];
+const separately = {
+  name: 'separately',
+  setup: (bundler) =>
+    bundler.onResolve({ filter: new RegExp(`^(${SEPARATE.join('|')})$`) }, ({ path }) => ({
+      path: `../dist/${path}.cjs`,
+      external: true,
+    })),
+};
+const common = {
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  format: 'cjs',
+  mainFields: ['module', 'main'],
+  metafile: true,
+  plugins,
+  logLevel: 'warning',
+};
+
+rmSync('dist', { recursive: true, force: true });
+mkdirSync('dist');
+const results = await Promise.all([
+  build({
+    ...common,
+    entryPoints: ['src/cli/main.ts'],
+    outfile: 'dist/cli.cjs',
+    plugins: [...plugins, separately],
+    define: { VERSION: JSON.stringify(version) },
+    supported: { 'dynamic-import': false },
+    minifyWhitespace: true,
+    minifySyntax: true,
+    legalComments: 'none',
+    banner: { js: '(function (module, require) {' },
+    footer: { js: '})' },
+  }),
+  ...SEPARATE.map((name) =>
+    build({
+      ...common,
+      stdin: {
+        contents: `const library = require('${name}'); module.exports = library.default ?? library;`,
+        resolveDir: '.',
+      },
+      outfile: `dist/${name}.cjs`,
+      minify: true,
+      keepNames: true,
+    }),
+  ),
+  build({ ...common, entryPoints: ['src/index.ts'], outfile: 'dist/index.cjs' }),
+  build({ ...common, entryPoints: ['src/index.ts'], outfile: 'dist/index.js', format: 'esm' }),
+]);
+
+// esbuild leaves regular expressions as they were written.
+const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+writeFileSync('dist/cli.cjs', readFileSync('dist/cli.cjs', 'utf8').replace(/[\u0080-\uffff]/g, escaped));
+
+const packages = results
+  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
+  .flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []);
+const notices = [...new Set(packages)].sort().map((folder) => {
+  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  const text = file
+    ? readFileSync(join(folder, file), 'utf8')
+    : JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).license;
+  return `== ${folder.replace(/.*node_modules\//, '')}\n\n${text}`;
+});
+writeFileSync('dist/THIRD-PARTY-LICENSES.txt', notices.join('\n\n'));
+
+const node = (...words) => execFileSync(process.execPath, words, { stdio: ['ignore', 'ignore', 'inherit'] });
+node('node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json', '--noCheck');
+node('scripts/code-cache.cjs');

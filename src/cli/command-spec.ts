@@ -1,0 +1,47 @@
+import { PRESETS } from '../job/presets.js';
+import type { Action } from './context.js';
+
+export type Flag = [names: string, help: string, repeatable?: true];
+
+export interface CommandSpec {
+  usage: string;
+  summary: string;
+  about?: string;
+  examples: string[];
+  flags?: Flag[];
+  /** Words for the shell to offer as operands. */
+  operands?: readonly string[];
+  /** It takes the job's flags, the engine's flags, a command after --. */
+  job?: true;
+  engine?: true;
+  trailing?: true;
+  /** Each command is loaded when it runs, so that plan does not pay for the wizard or the engine. */
+  load(): Promise<Action<object>>;
+}
+
+export const SHELLS = ['bash', 'zsh', 'fish'];
+
+export const JOB_FLAGS: Flag[] = [
+  ['--preset <name>', PRESETS.join(', ')],
+  ['--image <image>', 'the image to run'],
+  ['--command <command>', 'the command, split into words'],
+  ['--mount <source:target>', 'a folder or volume', true],
+  ['--env <name[=value]>', 'a variable; without a value, yours', true],
+  ['--samples <count>', 'samples in the dataset'],
+  ['--dataset-size <size>', "the dataset's size"],
+  ['--sample <shape:dtype>', 'a tensor in one sample, such as 3x224x224:float32', true],
+  ['--batch-size <count>', 'samples in a batch, for one rank'],
+  ['--workers <count>', 'num_workers'],
+  ['--prefetch-factor <count>', 'prefetch_factor'],
+  ['--pin-memory', 'pin_memory=True'],
+  ['--no-pin-memory', 'pin_memory=False'],
+  ['--loader <name>', 'the loader that these flags describe (default: train, or the first)'],
+  ['--gpus <gpus>', '2, all, or device=1,3'],
+  ['--ranks <count>', 'training processes on each machine'],
+  ['--ipc <mode>', 'private or host'],
+];
+
+export const ENGINE_FLAGS: Flag[] = [
+  ['--context <name>', 'a docker context'],
+  ['-H, --host <address>', 'unix://, tcp:// or ssh://'],
+];

@@ -1,0 +1,120 @@
+import { resolve } from 'node:path';
+import { error, type Finding, failure, hasErrors } from '../../base/finding.js';
+import { writeFiles } from '../../base/write-files.js';
+import { emit, parseTarget } from '../../emit/emit.js';
+import type { Target } from '../../job/job.js';
+import { plan } from '../../sizing/plan.js';
+import type { Action, Context } from '../context.js';
+import type { JobOptions } from '../job-flags.js';
+import { type Loaded, loadJob, shown } from '../load-job.js';
+import { type OutputFile, outputFile, outputsOf, secretNotes, USUAL_FILES } from '../outputs.js';
+
+interface Options extends JobOptions {
+  output?: string;
+  check?: boolean;
+  force?: boolean;
+}
+
+export const emitCommand: Action<Options> = async (context, options, [name]) => {
+  const { terminal } = context;
+  const target = name === undefined ? undefined : parseTarget(name);
+  const loaded = loadJob(context, options);
+  const general = [
+    ...plan(loaded.job).findings.filter(({ severity }) => severity !== 'info'),
+    ...secretNotes(loaded.secrets),
+  ];
+
+  if (target && (options.output ?? '-') === '-' && !options.check) {
+    const { text, findings: own } = emit(target, loaded.job, {
+      base: target === 'run' ? loaded.folder.replaceAll('\\', '/') : '.',
+    });
+    const findings = [...general, ...own];
+    if (options.json) terminal.json({ target, text, findings });
+    else terminal.out.write(text);
+    if (!options.json) terminal.report(findings);
+    return Number(hasErrors(findings));
+  }
+
+  const files = filesFor(context, loaded, target, options.output);
+  const findings = [...general, ...files.flatMap((file) => file.findings)];
+  const stale = files.filter((file) => !file.fresh);
+  const diffs = options.check ? await diffsOf(context, stale, options, findings) : write(context, stale, options);
+  if (options.json) {
+    const state = (file: OutputFile): string => (file.fresh ? 'fresh' : options.check ? 'stale' : 'written');
+    terminal.json({
+      files: files.map((file) => ({
+        target: file.target,
+        path: shown(context, file.path),
+        state: state(file),
+        diff: diffs.get(file),
+      })),
+      findings,
+    });
+  } else {
+    for (const file of files)
+      if (file.fresh || !options.check) terminal.remark(file.fresh ? 'fresh' : 'wrote', shown(context, file.path));
+    terminal.report(findings);
+  }
+  return Number(hasErrors(findings));
+};
+
+function filesFor(
+  { cwd }: Context,
+  { job, path, folder }: Loaded,
+  target: Target | undefined,
+  output: string | undefined,
+): OutputFile[] {
+  if (target)
+    return [
+      outputFile(
+        job,
+        path,
+        target,
+        output ? resolve(cwd, output) : resolve(folder, job.outputs[target] ?? USUAL_FILES[target]),
+      ),
+    ];
+  if (output) throw failure('usage', '--output needs a target', `write trainrun emit compose -o ${output}`);
+  const files = outputsOf(job, path);
+  if (files.length === 0)
+    throw failure(
+      'usage',
+      'the config has no outputs to refresh',
+      'name a target, as in trainrun emit compose, or add outputs: { compose: compose.yaml }',
+    );
+  return files;
+}
+
+function write(context: Context, stale: OutputFile[], { force }: Options): Map<OutputFile, string> {
+  const foreign = stale.find((file) => file.foreign);
+  if (foreign && !force) {
+    const fix = 'mend it in place with trainrun check --fix, choose another file, or replace it with --force';
+    throw failure('not_generated', `trainrun did not write ${shown(context, foreign.path)}, so it was left alone`, fix);
+  }
+  writeFiles(stale);
+  return new Map();
+}
+
+async function diffsOf(
+  context: Context,
+  stale: OutputFile[],
+  { json }: Options,
+  findings: Finding[],
+): Promise<Map<OutputFile, string>> {
+  const diffs = new Map<OutputFile, string>();
+  for (const file of stale) {
+    const { formatDiff, unifiedDiff } = await import('../output/diff.js');
+    const path = shown(context, file.path);
+    const diff = unifiedDiff(path, file.before?.replaceAll('\r\n', '\n') ?? '', file.text.replaceAll('\r\n', '\n'));
+    diffs.set(file, diff);
+    if (!json) context.terminal.print(formatDiff(context.terminal.out, diff));
+    findings.push({
+      ...error(
+        'stale',
+        file.before === undefined ? 'this file is missing' : 'this file is stale: it does not match the config',
+        'run trainrun emit, and commit the result',
+      ),
+      file: path,
+    });
+  }
+  return diffs;
+}

@@ -1,0 +1,214 @@
+import { basename } from 'node:path';
+import { REMOVE } from '../../base/data.js';
+import { type Finding, failure, hasErrors, info, TrainrunError } from '../../base/finding.js';
+import { type FileWrite, writeFiles } from '../../base/write-files.js';
+import { type OwnCompose, ownCompose } from '../../check/adopt.js';
+import { repair } from '../../check/check.js';
+import { parseTarget } from '../../emit/emit.js';
+import type { Engine } from '../../engine/engine.js';
+import { DEFAULT_FILE, type Job } from '../../job/job.js';
+import { jobOf, parseJob } from '../../job/parse.js';
+import { splitAssignment } from '../../job/schema.js';
+import { plan } from '../../sizing/plan.js';
+import { configText, configWrite } from '../config-writer.js';
+import { connectTo } from '../connection.js';
+import type { Action, Context, EngineOptions } from '../context.js';
+import { Disk } from '../disk.js';
+import { type JobOptions, jobFlags, mainLoader } from '../job-flags.js';
+import { loadDraft, provisionalJob, shown } from '../load-job.js';
+import { formatDiff } from '../output/diff.js';
+import { formatPlan } from '../output/plan-table.js';
+import { outputsOf, secretNotes, USUAL_FILES } from '../outputs.js';
+import { Answers } from '../wizard/answers.js';
+import { takeDefaults } from '../wizard/defaults.js';
+import { engineCaps } from '../wizard/engine-caps.js';
+
+interface Options extends JobOptions, EngineOptions {
+  yes?: boolean;
+  output?: string[];
+  mend?: boolean;
+  force?: boolean;
+  engine?: boolean;
+}
+
+/** A yes-or-no question, with what Enter answers and what --yes does. */
+type Confirm = (question: string, usual: boolean, unasked: boolean) => Promise<boolean>;
+
+export const init: Action<Options> = async (context, options) => {
+  const { terminal, templates } = context;
+  if (!options.yes && !terminal.canAsk) {
+    throw failure(
+      'usage',
+      'init asks questions, and there is no terminal',
+      'add --yes, with flags such as --preset, --image and --command',
+    );
+  }
+  const confirm: Confirm = async (question, usual, unasked) =>
+    options.yes ? unasked : (await import('../prompts.js')).askYes(question, usual);
+  const disk = new Disk(context);
+  const { answers, own } = await startingPoint(context, options, disk, confirm);
+  const loader = mainLoader(answers.data, options.loader);
+  const connecting =
+    options.engine === false ? undefined : connectTo(context, options).catch((caught) => skipEngine(caught, options));
+  connecting?.catch(() => {}); // It is awaited below, after the first questions.
+
+  let measured = { guessed: [] as string[], findings: [] as Finding[] };
+  if (options.yes) takeDefaults(answers, loader, templates);
+  else measured = await (await import('../wizard/interview.js')).interview(context, answers, loader, connecting);
+
+  const engine = await connecting;
+  const caps = engine && (await engineCaps(context, engine, jobOf(answers.draft.config, answers.draft.overrides)));
+  if (
+    caps &&
+    (await confirm(`This engine allows at most: ${caps.words}. Record that, so that the files start here?`, true, true))
+  ) {
+    answers.set(caps.patch);
+    if (options.yes) terminal.remark('recorded', `this engine's hard limits under host: ${caps.words}`);
+  }
+
+  const shownJob = jobOf(answers.draft.config, answers.draft.overrides);
+  const planned = plan(shownJob);
+  const findings = [...measured.findings, ...planned.findings];
+  if (!options.json)
+    terminal.print(
+      `${options.yes ? '' : '\n'}${formatPlan(terminal.out, shownJob, { ...planned, findings }, { brief: true })}\n`,
+    );
+
+  const notes = [
+    ...secretNotes(answers.draft.secrets),
+    ...(await protectForeignFiles(context, options, answers, confirm)),
+  ];
+  // The outputs come from the text that is saved, so that `emit --check` agrees with them.
+  const text = configText(answers.draft, measured.guessed);
+  const job = parseJob(text, shown(context, answers.draft.path));
+  const outputs = outputsOf(job, answers.draft.path);
+  const mended = own ? await mendOwn(context, options, { own, job, disk, confirm, notes }) : [];
+  const writes = [
+    ...(text === answers.draft.saved?.text ? [] : [configWrite(answers.draft, text)]),
+    ...outputs.filter(({ fresh }) => !fresh),
+    ...mended,
+  ];
+  const names = writes.map(({ path }) => shown(context, path));
+  notes.push(...outputs.flatMap((output) => output.findings));
+  terminal.report(notes);
+  if (writes.length > 0 && !(await confirm(`Write ${names.join(', ')}?`, true, true)))
+    throw (await import('../prompts.js')).cancelled();
+
+  writeFiles(writes);
+  if (options.json) terminal.json({ files: names, limits: planned.limits, findings: [...findings, ...notes] });
+  terminal.remark(writes.length > 0 ? 'wrote' : 'fresh', names.join(', ') || 'nothing changed');
+  terminal.remark(
+    'next',
+    hasErrors(findings) ? 'mend the errors above; trainrun plan checks them again' : 'trainrun up starts the job',
+  );
+  return Number(hasErrors(findings));
+};
+
+/** The saved config, or else what the folder's own Compose file says, with the flags over either. */
+async function startingPoint(
+  context: Context,
+  options: Options,
+  disk: Disk,
+  confirm: Confirm,
+): Promise<{ answers: Answers; own: OwnCompose | undefined }> {
+  // A project's subfolder may become a project itself, so parents are not searched.
+  const file =
+    options.file ?? [DEFAULT_FILE, 'trainrun.yml'].find((name) => disk.read(name) !== undefined) ?? DEFAULT_FILE;
+  const answers = new Answers(loadDraft(context, { file }, { workspace: true, mayCreate: true }));
+  const { folder, config } = answers.draft;
+  const own = ownCompose(shown(context, folder), disk.read);
+  const service = own?.service;
+  if (
+    service &&
+    !config &&
+    (await confirm(`Take the image, command and mounts from the service ${service.name} in ${own.file}?`, true, true))
+  ) {
+    const patch = { ...service.patch, workdir: service.patch.workdir ?? (service.patch.mounts ? REMOVE : undefined) };
+    const problem = answers.problemWith(() => patch);
+    if (!problem) answers.set(patch);
+    context.terminal.remark(
+      problem ? 'note' : 'took',
+      problem
+        ? `${own.file} could not be taken over: ${problem}`
+        : `the settings of the service ${service.name} in ${own.file}`,
+    );
+  }
+
+  const { overrides, secrets } = jobFlags(context, options, answers.data, folder);
+  answers.draft = { ...answers.draft, overrides: [...answers.draft.overrides, ...overrides], secrets };
+  const asked = (options.output ?? [])
+    .map(splitAssignment)
+    .map(([name, path]) => [parseTarget(name), path ?? USUAL_FILES[parseTarget(name)]]);
+  const usual = !own || options.force ? USUAL_FILES.compose : service ? undefined : 'compose.trainrun.yaml';
+  answers.set({
+    outputs:
+      asked.length > 0
+        ? Object.fromEntries(asked)
+        : { compose: answers.at('outputs') === undefined ? usual : undefined },
+  });
+  provisionalJob(answers.draft); // A wrong file or flag is refused before any question.
+  return { answers, own: service && own };
+}
+
+/** Drops each output that would overwrite someone else's file, unless the user agrees to that. */
+async function protectForeignFiles(
+  context: Context,
+  { force = false }: Options,
+  answers: Answers,
+  confirm: Confirm,
+): Promise<Finding[]> {
+  const notes: Finding[] = [];
+  for (const { target, path } of outputsOf(answers.job, answers.draft.path).filter(({ foreign }) => foreign)) {
+    const file = shown(context, path);
+    if (force || (await confirm(`trainrun did not write ${file}. Overwrite it?`, false, false))) continue;
+    answers.set({ outputs: { [target]: REMOVE } });
+    notes.push(
+      info(
+        'not_generated',
+        `${file} is yours, so it was left alone and is not among the outputs`,
+        'overwrite it with --force, or name another file with --output',
+      ),
+    );
+  }
+  return notes;
+}
+
+interface Mending {
+  own: OwnCompose;
+  job: Job;
+  disk: Disk;
+  confirm: Confirm;
+  notes: Finding[];
+}
+
+async function mendOwn(
+  context: Context,
+  options: Options,
+  { own, job, disk, confirm, notes }: Mending,
+): Promise<FileWrite[]> {
+  const { terminal } = context;
+  if (job.outputs.compose && basename(job.outputs.compose) === basename(own.file)) return [];
+  const changes = disk.changes(
+    repair({ files: [own.file], named: true, read: disk.read, env: context.env, job, service: own.service?.name })
+      .texts,
+  );
+  if (changes.length === 0) return [];
+  if (!options.yes || options.mend)
+    for (const { diff } of changes) terminal.err.write(`${formatDiff(terminal.err, diff)}\n`);
+  if (options.mend || (await confirm(`Mend ${own.file} like this, in place of a second Compose file?`, true, false)))
+    return changes;
+  notes.push(
+    info(
+      'not_mended',
+      `${own.file} is yours, so it was left alone, and it lacks the limits`,
+      'trainrun check --fix mends it; trainrun init --force writes compose.yaml over it or before it',
+    ),
+  );
+  return [];
+}
+
+/** An engine is a help to init, not a need, unless the user named one. */
+function skipEngine(caught: unknown, { host, context }: Options): Engine | undefined {
+  if (caught instanceof TrainrunError && !host && !context) return undefined;
+  throw caught;
+}

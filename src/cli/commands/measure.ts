@@ -1,0 +1,70 @@
+import { type Data, patched } from '../../base/data.js';
+import { hasErrors, info } from '../../base/finding.js';
+import { writeFiles } from '../../base/write-files.js';
+import { requireImage } from '../../emit/target.js';
+import { jobOf } from '../../job/parse.js';
+import { plan } from '../../sizing/plan.js';
+import { configLines, configText, configWrite } from '../config-writer.js';
+import { connectTo } from '../connection.js';
+import type { Action, EngineOptions } from '../context.js';
+import { countFlag, durationFlag } from '../flag-values.js';
+import type { JobOptions } from '../job-flags.js';
+import { dataOf, loadDraft, provisionalJob, shown } from '../load-job.js';
+import { formatPlan } from '../output/plan-table.js';
+import { secretNotes } from '../outputs.js';
+import { measureJob } from '../run/measuring.js';
+
+interface Options extends JobOptions, EngineOptions {
+  write?: boolean;
+  batches?: string;
+  timeout?: string;
+  verbose?: boolean;
+}
+
+export const measure: Action<Options> = async (context, options) => {
+  const { terminal, trailing } = context;
+  const limits = {
+    batches: countFlag('--batches', options.batches, 1),
+    seconds: durationFlag('--timeout', options.timeout),
+    verbose: options.verbose,
+  };
+  const saved = loadDraft(context, options, { workspace: true, mayCreate: true });
+  const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
+  const toRun = { ...saved, overrides: [...saved.overrides, command] };
+  const before = provisionalJob(toRun);
+  if (!before.build) requireImage(before);
+
+  const learnt = await measureJob(context, await connectTo(context, options), toRun, limits);
+  // A command after -- is a trial. It is saved only where the config has none.
+  const kept = dataOf(saved).command === undefined ? toRun : saved;
+  const draft = { ...kept, overrides: [...kept.overrides, { origin: 'the measurement', patch: learnt.patch }] };
+  const job = jobOf(draft.config, draft.overrides);
+  const planned = plan(job);
+  // The measurement shows how the ranks are started.
+  const findings = [...learnt.findings, ...planned.findings.filter(({ code }) => code !== 'no_launcher')];
+
+  if (options.json) {
+    terminal.json({
+      config: dataOf(draft),
+      guessed: learnt.guessed,
+      limits: planned.limits,
+      batches: planned.batches,
+      findings,
+    });
+  } else {
+    terminal.print(`${configLines(patched({}, learnt.patch) as Data, learnt.guessed).join('\n')}\n`);
+    terminal.print(formatPlan(terminal.out, job, { ...planned, findings }, { brief: true }));
+  }
+  const path = shown(context, draft.path);
+  if (options.write) {
+    writeFiles([configWrite(draft, configText(draft, learnt.guessed))]);
+    terminal.report(secretNotes(draft.secrets));
+    terminal.remark(
+      'wrote',
+      `${path}${Object.keys(job.outputs).length > 0 ? '; trainrun emit refreshes its outputs' : ''}`,
+    );
+  } else if (!options.json) {
+    terminal.report([info('not_written', `${path} was not changed`, 'add --write to save this')]);
+  }
+  return Number(hasErrors(findings));
+};

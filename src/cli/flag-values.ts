@@ -1,0 +1,22 @@
+import { attempt, BadValue, error, TrainrunError } from '../base/finding.js';
+import { parseDuration } from '../base/units.js';
+import { countBetween } from '../job/leaves.js';
+
+export function countFlag(flag: string, text: string | undefined, least: number): number | undefined {
+  return flagValue(flag, text, (given) => countBetween(given, least, 1e9));
+}
+
+/** In seconds. */
+export function durationFlag(flag: string, text: string | undefined): number | undefined {
+  return flagValue(flag, text, (given) => {
+    const seconds = parseDuration(given);
+    if (seconds >= 0.1 && seconds <= 7 * 86_400) return seconds;
+    throw new BadValue(`${given} is out of range`, 'write a duration from 0.1s to 168h');
+  });
+}
+
+function flagValue<T>(flag: string, text: string | undefined, parse: (text: string) => T): T | undefined {
+  const value = text === undefined ? undefined : attempt(() => parse(text));
+  if (value instanceof BadValue) throw new TrainrunError([{ ...error('usage', value.message, value.fix), key: flag }]);
+  return value;
+}

@@ -1,0 +1,50 @@
+import { join } from 'node:path';
+import { CommanderError } from 'commander';
+import { fileFailure } from '../base/files.js';
+import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/finding.js';
+import type { Context } from './context.js';
+import { OutputClosed, Terminal } from './output/terminal.js';
+import { buildProgram } from './program.js';
+
+/** Runs one command line and resolves to its exit code. `root` is the package's folder. */
+export async function main(argv: string[], root: string): Promise<number> {
+  const { env } = process;
+  const terminal = new Terminal(env);
+  const dashes = argv.indexOf('--');
+  const own = dashes < 0 ? argv : argv.slice(0, dashes);
+  try {
+    const context: Context = {
+      cwd: process.cwd(),
+      env,
+      terminal,
+      templates: join(root, 'templates'),
+      trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
+    };
+    let code: number = EXIT.ok;
+    await buildProgram(context, (result) => {
+      code = result;
+    }).parseAsync(own, { from: 'user' });
+    return code;
+  } catch (caught) {
+    if (caught instanceof CommanderError && caught.exitCode === 0) return EXIT.ok;
+    if (caught instanceof OutputClosed && errorCode(caught.cause) === 'EPIPE') return EXIT.closedPipe;
+    const { findings, exitCode } = asFailure(caught, Boolean(env.TRAINRUN_DEBUG));
+    if (!(caught instanceof CommanderError)) terminal.report(findings);
+    if (own.includes('--json') && !(caught instanceof OutputClosed)) terminal.json({ findings });
+    return exitCode;
+  }
+}
+
+function asFailure(caught: unknown, debug: boolean): TrainrunError {
+  if (caught instanceof TrainrunError) return caught;
+  if (caught instanceof CommanderError)
+    return new TrainrunError([error('usage', caught.message.replace(/^error: /, ''), 'see --help')]);
+  if (caught instanceof OutputClosed) return fileFailure('write', 'the output', caught.cause);
+  if (caught instanceof Error && 'syscall' in caught)
+    return fileFailure('read', 'path' in caught ? String(caught.path) : 'this folder', caught);
+  const detail = debug && caught instanceof Error ? caught.stack : messageOf(caught);
+  return new TrainrunError(
+    [error('internal', `trainrun has a bug: ${detail}`, 'please report it, with the output under TRAINRUN_DEBUG=1')],
+    EXIT.bug,
+  );
+}

@@ -1,0 +1,80 @@
+import { formatSize } from '../../base/units.js';
+import { plural, printable } from '../../base/words.js';
+import type { Job } from '../../job/job.js';
+import { formatTensor } from '../../job/shape.js';
+import type { Batch, Plan } from '../../sizing/plan.js';
+import { formatAmount, RESOURCE_NAMES, type ResourceName, TITLES } from '../../sizing/resource.js';
+import { formatFinding, hanging, table } from './findings.js';
+import type { Output } from './terminal.js';
+
+const MEANINGS: Record<ResourceName, string> = {
+  shm: 'batches on their way from workers',
+  nofile: 'in the fullest process',
+  maps: 'in the fullest process',
+  memory: '/dev/shm and pinned RAM included',
+  pinned: 'batches on their way to the GPU',
+  memlock: 'only RDMA needs it',
+  pids: 'processes and threads',
+};
+
+/** The plan for people. `brief` leaves out the arithmetic of all but /dev/shm. */
+export function formatPlan(output: Output, job: Job, plan: Plan, { brief = false } = {}): string {
+  const { bold, dim } = output.colors;
+  const shown = RESOURCE_NAMES.filter(
+    (name) => plan.limits[name].need > 0 || plan.limits[name].grant !== null || name === 'shm',
+  );
+  const grantOf = (name: ResourceName): string => {
+    const { grant } = plan.limits[name];
+    return grant !== null ? formatAmount(name, grant) : name === 'shm' || name === 'maps' ? "host's" : 'no limit';
+  };
+  const rows = shown.map((name) => [
+    TITLES[name],
+    ...[plan.limits[name].floor, plan.limits[name].need].map((value) => formatAmount(name, value)),
+    grantOf(name),
+    MEANINGS[name],
+  ]);
+  const [head = '', ...body] = table([['Limit', 'Floor', 'Need', 'Grant', ''], ...rows], [1, 2, 3]);
+
+  const explained = shown.filter((name) => plan.limits[name].terms.length > 0 && (!brief || name === 'shm'));
+  const terms = explained.flatMap((name) => plan.limits[name].terms);
+  const legend = [
+    'Need is the most that the job uses. Below the floor it cannot run. Grant is what trainrun asks Docker for.',
+    'The loader settings and ranks describe your script; they do not change it.',
+    terms.some((term) => term.derived) && 'Derived: worked out from source code, and never measured on a GPU.',
+    terms.some((term) => term.assumed) && 'Assumed: a default that the config, or trainrun measure, can replace.',
+  ].filter((line) => line !== false);
+
+  const sections = [
+    ...plan.batches.map((batch) => formatBatch(output, job, batch)),
+    ...explained.map((name) => formatTerms(output, name, plan)),
+    [bold(head), ...body].join('\n'),
+    dim(hanging('', 0, legend.join(' '), Math.min(output.columns, 80))),
+    plan.findings.map((finding) => formatFinding(output, finding)).join('\n'),
+  ];
+  return sections.filter(Boolean).join('\n\n');
+}
+
+function formatBatch(output: Output, job: Job, batch: Batch): string {
+  const fields = job.loaders.find(({ name }) => name === batch.loader)?.sample ?? [];
+  const rows = batch.fields.map(({ name, tensors, bytes }, index) => {
+    const field = fields[index];
+    const each = field?.shape ? formatTensor(field) : formatSize(field?.bytes ?? 0);
+    return [
+      printable(name),
+      field && field.count > 1 ? `${field.count} × ${each}` : each,
+      formatSize(bytes),
+      `in ${plural(tensors, 'tensor')}`,
+    ];
+  });
+  const title = `One batch of ${printable(batch.loader)}: ${plural(batch.batch_size, 'sample')}, ${formatSize(batch.bytes)}`;
+  return [output.colors.bold(title), ...table(rows, [2]).map((row) => `  ${row}`)].join('\n');
+}
+
+function formatTerms(output: Output, name: ResourceName, { limits }: Plan): string {
+  const lines = limits[name].terms.map(({ label, value, formula, derived, assumed }) => {
+    const marks = `${derived ? ' (derived)' : ''}${assumed ? ' (assumed)' : ''}`;
+    const text = printable(formula === formatAmount(name, value) ? label + marks : `${label}: ${formula}${marks}`);
+    return hanging(`${formatAmount(name, value).padStart(10)}  `, 12, text, output.columns);
+  });
+  return [output.colors.bold(`${TITLES[name]}: ${formatAmount(name, limits[name].need)}`), ...lines].join('\n');
+}

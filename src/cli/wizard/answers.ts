@@ -1,0 +1,41 @@
+import { type Data, type Path, valueAt } from '../../base/data.js';
+import { TrainrunError } from '../../base/finding.js';
+import type { Job } from '../../job/job.js';
+import { plan } from '../../sizing/plan.js';
+import { type Draft, dataOf, provisionalJob } from '../load-job.js';
+
+/** The config as it stands while questions are answered. */
+export class Answers {
+  constructor(public draft: Draft) {}
+
+  get data(): Data {
+    return dataOf(this.draft);
+  }
+
+  get job(): Job {
+    return provisionalJob(this.draft);
+  }
+
+  at(...path: Path): unknown {
+    return valueAt(this.data, path);
+  }
+
+  set(patch: Data): void {
+    this.draft = this.with(patch);
+  }
+
+  /** Why an answer cannot be taken, in the validator's own words. */
+  problemWith(patchOf: () => Data): string | undefined {
+    try {
+      plan(provisionalJob(this.with(patchOf())));
+      return undefined;
+    } catch (caught) {
+      if (!(caught instanceof TrainrunError)) throw caught;
+      return caught.findings.map(({ message, fix }) => `${message}: ${fix}`)[0];
+    }
+  }
+
+  private with(patch: Data): Draft {
+    return { ...this.draft, overrides: [...this.draft.overrides, { origin: 'the answer', patch }] };
+  }
+}
