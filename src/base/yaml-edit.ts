@@ -111,9 +111,7 @@ function valueEdits(text: string, parent: YamlMap, { key, value }: YamlEntry, ch
   const colon = afterColon(text, key);
   const wasBlock = (value.kind === 'map' || value.kind === 'list') && !value.flow;
   if (value.start >= 0 && !wasBlock) {
-    const quote = text[value.start];
-    const keepsQuotes = typeof next === 'string' && (quote === '"' || quote === "'") && /^[\w .:/${}-]*$/.test(next);
-    return [{ start: value.start, end: value.end, text: keepsQuotes ? quote + next + quote : inlineYaml(next) }];
+    return [{ start: value.start, end: value.end, text: inOldStyle(next, text[value.start], parent.flow) }];
   }
   const lines = parent.flow ? [] : blockLines(next, layout);
   if (lines.length === 0) {
@@ -123,6 +121,13 @@ function valueEdits(text: string, parent: YamlMap, { key, value }: YamlEntry, ch
   const column = wasBlock && !Array.isArray(next) && value.kind === 'map' ? columnOf(text, value.start) : undefined;
   const [start, end] = [lineEnd(text, colon), lineEnd(text, Math.max(colon, value.end))];
   return [{ start, end, text: indented(text, lines, column ?? columnOf(text, key.start) + (layout.indent ?? 2)) }];
+}
+
+/** A simple string keeps the quotes that the old value had, or the lack of them. */
+function inOldStyle(value: unknown, first: string | undefined, inFlow: boolean): string {
+  if (typeof value !== 'string' || !/^[\w .:/${}-]*$/.test(value)) return inlineYaml(value);
+  if (first === '"' || first === "'") return first + value + first;
+  return !inFlow && /^\$\{[\w:-]+\}$/.test(value) ? value : inlineYaml(value);
 }
 
 function memberEdits(text: string, map: YamlMap, removed: YamlEntry[], added: Data, layout: Layout): Edit[] {

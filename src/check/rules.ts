@@ -45,7 +45,8 @@ const shm: Rule = (subject, needs) => {
     return [{ ...found, fix: `mount a volume of type tmpfs at /dev/shm, with tmpfs.size: ${found.repair?.shm}` }];
   }
   if (enough) return [];
-  if (subject.hidden) return [unknown(subject, '/dev/shm', `it may be set by ${subject.hidden}`)];
+  if (subject.hidden) return [hiddenIn(subject, '/dev/shm')];
+  if (subject.unknownIpc) return [unknown(subject.unknownIpc, 'the IPC mode')];
   if (subject.buildShm)
     return [
       problem(
@@ -108,7 +109,7 @@ const nofile: Rule = (subject, needs) => {
   const { nofile: soft, nofileHard: hard } = subject;
   if (!soft) {
     const short = (need ?? 0) > DEFAULT_NOFILE;
-    if (subject.hidden) return [unknown(subject, 'nofile', `it may be set by ${subject.hidden}`)];
+    if (subject.hidden) return [hiddenIn(subject, 'nofile')];
     const message = `${subject.name} sets no nofile, so under containerd 2 a process may open 1,024 files${short ? `, ${needed}` : ''}`;
     const found = problem(subject, subject, short ? 'error' : 'warning', 'nofile', message, repair);
     // Wrapping a pod's command needs a shell in its image, so that is done only for a job that must have it.
@@ -119,19 +120,16 @@ const nofile: Rule = (subject, needs) => {
     ];
   }
   if (soft.text === undefined) return [unknown(soft, 'nofile')];
-  const [value, most] = [countOf(soft), countOf(hard ?? soft) ?? countOf(soft)];
+  const [value, most] = [countOf(soft), countOf(hard?.text === undefined ? soft : hard)];
   const enough = value !== undefined && value >= (need ?? DEFAULT_NOFILE + 1) && value <= MOST_NOFILE;
-  if (value === undefined || most === undefined)
-    return [
-      problem(subject, soft, 'error', 'nofile_invalid', `${quoted(soft.text)} is not a valid nofile here`, repair),
-    ];
+  const noLower = { nofile: enough ? Math.max(value, repair.nofile) : repair.nofile };
+  if (value === undefined || most === undefined) {
+    const message = 'nofile must be one whole number, or a whole soft and a whole hard one';
+    return [problem(subject, soft, 'error', 'nofile_invalid', message, noLower)];
+  }
   if ([value, most].some((limit) => limit === UNLIMITED || limit > MOST_NOFILE)) {
     const message = 'nofile cannot be unlimited, or above 1,048,576: the container fails to start on many hosts';
-    return [
-      problem(subject, soft, 'error', 'nofile_unlimited', message, {
-        nofile: enough ? Math.max(value, repair.nofile) : repair.nofile,
-      }),
-    ];
+    return [problem(subject, soft, 'error', 'nofile_unlimited', message, noLower)];
   }
   if (value > most)
     return [
@@ -146,8 +144,8 @@ const memlock: Rule = (subject, needs) => {
   const need = needs?.memlock.need ?? 0;
   const value = subject.memlock ? countOf(subject.memlock) : 8 * MiB;
   if (need === 0 || subject.format === 'kubernetes' || value === UNLIMITED || (value ?? 0) >= need) return [];
-  if (value === undefined || (!subject.memlock && subject.hidden))
-    return [unknown(subject.memlock ?? subject, 'memlock')];
+  if (!subject.memlock && subject.hidden) return [hiddenIn(subject, 'memlock')];
+  if (value === undefined) return [unknown(subject.memlock ?? subject, 'memlock')];
   return [
     problem(
       subject,
@@ -268,6 +266,12 @@ function problem(
 ): Audit {
   const make = { error, warning, info }[severity];
   return at(place, make(code, message, adviceFor(repair, subject.format)), repair);
+}
+
+function hiddenIn(subject: Subject, what: string): Finding | undefined {
+  return /trainrun\s+emit\s+flags/.test(subject.hidden ?? '')
+    ? undefined
+    : unknown(subject, what, `it may be set by ${subject.hidden}`);
 }
 
 function unknown(place: Place, what: string, why = 'it comes from a variable or a command'): Finding {

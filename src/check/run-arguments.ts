@@ -76,7 +76,7 @@ function apply(subject: Subject, flag: string, value: Place & { text: string }):
   if (flag === '--name' && !text.includes(UNKNOWN)) subject.name = text;
   if (flag === '--gpus' || (/^--(runtime|device)$/.test(flag) && /nvidia|kfd|\/gpu=/.test(text))) subject.gpus = true;
   if (flag === '--sysctl' && text.startsWith('vm.max_map_count')) subject.mapsSysctl = value;
-  if (flag === '--ipc' && text.includes(UNKNOWN)) subject.hidden = '--ipc';
+  if (flag === '--ipc' && text.includes(UNKNOWN)) subject.unknownIpc = value;
   if (flag === '--ipc' && /^(host|container:)/.test(text))
     subject.otherShm = { ...value, what: text === 'host' ? 'host IPC' : 'shared IPC' };
   if (

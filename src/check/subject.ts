@@ -33,6 +33,8 @@ export interface Subject extends Place {
   shm?: Setting | undefined;
   /** Its /dev/shm is not sized here: it is the host's, another container's, or a tmpfs with no size. */
   otherShm?: (Place & { what: string }) | undefined;
+  /** Its IPC mode is a variable, so its /dev/shm may be the host's. */
+  unknownIpc?: Place | undefined;
   /** A shm_size under build. */
   buildShm?: Place | undefined;
   /** A shm_size that Swarm will ignore. */

@@ -21,6 +21,7 @@ const COMMENTS: Record<string, string> = {
   ipc: "private: a /dev/shm of the job's own. host: the machine's.",
   model_memory: 'RAM that one rank needs without its data.',
   'dataset.samples': 'All ranks together.',
+  epochs: 'At least this many. Later epochs cost a little more than the first.',
   overlap: 'Whether loaders may run at the same time.',
   loaders: "\nThese describe your script's DataLoaders. They do not change them.",
   'loaders.*.batch_size': 'For one rank.',

@@ -61,7 +61,7 @@ export const WORDS: Record<CauseName, Words> = {
   },
   max_map_count: {
     summary: 'a process ran out of memory maps (vm.max_map_count), not out of memory',
-    settle: 'compare wc -l /proc/PID/maps with sysctl vm.max_map_count, or run trainrun top',
+    settle: 'run trainrun top, or compare wc -l /proc/PID/maps with sysctl vm.max_map_count',
     fix: ({ job, plan, limits }) =>
       lines(
         CLONE_FIX,

@@ -158,10 +158,7 @@ export const configSchema = section({
   model_memory: optional(largeSize, 'RAM that one rank needs without its data. Default: 2g.'),
   worker_memory: optional(largeSize, 'RAM that one worker needs without its batches.'),
   dataset: optional(dataset, 'The training data.'),
-  epochs: optional(
-    count(1, 1e9, '90'),
-    'Epochs in a run. The heaps of persistent workers grow across them. Default: 1.',
-  ),
+  epochs: optional(count(1, 1e9, '90'), 'Epochs in a run. Later ones cost a little more than the first. Default: 1.'),
   overlap: optional(flag, 'Whether loaders may run at the same time. Default: true.'),
   loaders: leaves.hinted(loaders, {
     description: "The script's DataLoaders, by name. They describe the script and do not change it.",

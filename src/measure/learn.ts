@@ -17,8 +17,12 @@ export interface Learnt {
 /** Smaller tensors in a dataset are its labels, and count with the rank's own memory. */
 const LEAST_CACHE = 8 * MiB;
 
-/** The config that the reports describe. Loaders take the names of those in `known` that they resemble. */
-export function learn(reports: Reports, known: Loader[]): Learnt {
+/** The config that the reports describe. Loaders take the names of those in `known` that they resemble; `epochs` is never lowered. */
+export function learn(
+  reports: Reports,
+  known: Loader[],
+  { ended, epochs }: { ended: boolean; epochs: number },
+): Learnt {
   const processes = ranksOf(reports);
   const most = (amountOf: (process: RankReport) => number | null | undefined): number =>
     Math.max(0, ...processes.map((process) => amountOf(process) ?? 0));
@@ -42,6 +46,9 @@ export function learn(reports: Reports, known: Loader[]): Learnt {
   const sawEveryLoader = guessed.length === 0 && unseen.length === 0 && Boolean(loaders[0]?.whole_epoch);
   const overlap = processes.some((process) => process.overlap);
 
+  // A script that was stopped is taken to have a second epoch.
+  const leastEpochs = Math.max(model.epochs, ended ? 1 : 2);
+
   const { cache, inRam } = cacheOf(processes);
   // A loader with no length must not inherit another's.
   const samples = learnt.every((one) => one.samples !== undefined) ? learnt[0]?.samples : undefined;
@@ -57,6 +64,7 @@ export function learn(reports: Reports, known: Loader[]): Learnt {
     ),
     worker_memory: workerMemory(processes, loaders),
     dataset: { samples: samples ?? (unseen.length > 0 ? undefined : REMOVE), ...cache },
+    epochs: leastEpochs > epochs ? leastEpochs : undefined,
     overlap: loaders.length + unseen.length > 1 ? overlap || !sawEveryLoader : undefined,
     loaders: Object.fromEntries(
       learnt.map((one, index) => [

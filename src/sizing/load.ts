@@ -16,6 +16,8 @@ export interface Load {
   batchSize: number;
   /** PyTorch turns pin_memory off where there is no GPU. */
   pinned: boolean;
+  /** New workers are forked for each of several epochs, and so inherit the loop's last batch. */
+  reforks: boolean;
   parts: Part[];
 }
 
@@ -63,8 +65,11 @@ export function loadsOf(job: Job): Load[] {
       const kept = Boolean(loader.keep?.batches) && (loader.keep?.fields?.includes(field.name) ?? true);
       return { field, storages, bytes, sharedBytes: storages * roundUp(bytes + header, PAGE), kept };
     });
+    const reforks =
+      job.epochs > 1 && job.start_method === 'fork' && loader.num_workers > 0 && !loader.persistent_workers;
     return {
       loader,
+      reforks,
       epoch: Math.ceil(share / loader.batch_size),
       batchSize,
       pinned: loader.pin_memory && gpuCount(job) > 0,
@@ -94,12 +99,9 @@ export function leanScenes(job: Job, loads: Load[]): Scene[] {
   }));
 }
 
-/**
- * Each worker's prefetched batches, the one in the loop's hands, and the last one of the epoch before,
- * which forked workers inherit and so keep alive.
- */
-export function fullQueue({ loader, epoch }: Load): number {
-  return Math.min(loader.num_workers * loader.prefetch_factor + 2, epoch + 1);
+/** Each worker's prefetched batches, the one in the loop's hands, the one before it as it is let go, and any that workers inherit. */
+export function fullQueue({ loader, epoch, reforks }: Load): number {
+  return Math.min(loader.num_workers * loader.prefetch_factor + (reforks ? 3 : 2), epoch + 1);
 }
 
 function running(load: Load, active: boolean, batches: number, wholeEpoch: number): Running {

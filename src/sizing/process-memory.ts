@@ -54,6 +54,11 @@ export function loaderMemory(job: Job, load: Running): Share[] {
   }
   const { workers } = load;
   const busy = Math.min(workers, load.epoch);
+  // A collate of one's own copies every sample. Otherwise it is one sample in a transform, or what the heap has yet to trim.
+  const copy =
+    load.loader.collate === 'custom'
+      ? samples
+      : Math.min(samples, Math.max(samples / load.batchSize, 2 * LARGEST_HEAP_BLOCK));
   const each = workerMemory(job, load);
   const manager = job.sharing_strategy === 'file_system' ? SHM_MANAGER * importsOf(job) : 0;
   const derived = gpuCount(job) > 0 && job.worker_memory === undefined;
@@ -71,11 +76,10 @@ export function loaderMemory(job: Job, load: Running): Share[] {
       formula: 'one more import of PyTorch',
       least: 0,
     },
-    // The samples, and the copy that a transform or a collate makes of them.
     {
       label: `${name}: batches being built`,
-      value: busy * 2 * samples,
-      formula: `${plural(busy, 'worker')} × 2 × ${formatSize(samples)}`,
+      value: busy * (samples + copy),
+      formula: `${plural(busy, 'worker')} × (${formatSize(samples)} + a copy of ${formatSize(copy)})`,
       least: 0,
     },
     {
@@ -107,10 +111,12 @@ export function strandedBytes(job: Job, { loader, epoch, parts }: Load): number 
   );
 }
 
-function workerMemory(job: Job, load: Load): number {
+function workerMemory(job: Job, load: Running): number {
   if (job.worker_memory !== undefined) return job.worker_memory;
   if (job.start_method !== 'fork') return importsOf(job);
   // A full collection touches every object, and so copies the pages that the worker shared with its parent.
-  const objects = load.batchSize * (1 + perBatch(load, ({ field }) => field.count));
+  const objects =
+    load.batchSize * (1 + perBatch(load, ({ field }) => field.count)) +
+    (load.batches + load.keptBatches) * perKeptBatch(load, (part) => part.storages + 1);
   return importsOf(job) * (COPIED_BY_FORK + (objects >= COLLECTION_THRESHOLD ? COPIED_BY_COLLECTION : 0));
 }

@@ -73,9 +73,9 @@ export function eachRank(job: Job, share: Share): Share {
 }
 
 /** How the number of live batches comes about. */
-export function batchesFormula({ loader, batches, active, epoch }: Running): string {
+export function batchesFormula({ loader, batches, active, epoch, reforks }: Running): string {
   if (!active) return 'its last batch';
   if (loader.num_workers === 0) return plural(batches, 'batch', 'batches');
   if (batches > epoch) return `(an epoch of ${plural(epoch, 'batch', 'batches')} + 1)`;
-  return `(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + 2)`;
+  return `(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + ${reforks ? 3 : 2})`;
 }

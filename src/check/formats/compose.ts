@@ -52,8 +52,7 @@ export function composeSubject(service: Service): Subject {
           ? { ...mountPlace, what: 'a mount on /dev/shm' }
           : undefined,
     buildShm: placeOf(service.find('build', 'shm_size')),
-    hidden:
-      ipc && ipc.text === undefined && !size && service.find('ulimits', 'nofile') ? 'the variable in ipc' : undefined,
+    unknownIpc: ipc && ipc.text === undefined ? ipc : undefined,
     nofile: ulimit('nofile', 'soft'),
     nofileHard: ulimit('nofile', 'hard'),
     memlock: ulimit('memlock', 'soft'),

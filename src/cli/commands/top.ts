@@ -34,8 +34,8 @@ export const top: Action<Options> = async (context, options, [name]) => {
       const lines = [state.name, ...formatGauges(terminal.out, watcher)].map((line) =>
         terminal.out.columns < 80 ? line.slice(0, terminal.out.columns) : line,
       );
-      // Up over the last drawing, and clear from there.
-      if (drawn > 0) terminal.out.write(terminal.out.lively ? `\x1b[${drawn}A\x1b[J` : '\n');
+      // Up over the last drawing, erasing each line.
+      if (drawn > 0) terminal.out.write(terminal.out.lively ? '\x1b[A\x1b[2K'.repeat(drawn) : '\n');
       terminal.report(findings, terminal.out);
       terminal.print(lines.join('\n'));
       drawn = lines.length;

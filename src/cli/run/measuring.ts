@@ -109,6 +109,7 @@ export async function measureJob(context: Context, engine: Engine, draft: Draft,
     const learnt = learn(
       reports,
       dataOf(draft).loaders ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0)) : [],
+      { ended: !state.running && !failed, epochs: job.epochs },
     );
     const crash = warning(
       'crashed',

@@ -55,11 +55,11 @@ export async function askContainer(answers: Answers): Promise<void> {
     isMissing(answer) ? `there is no folder ${answer}: check the path, or answer ${NONE}` : undefined,
   );
 
-  const here = !config && existsSync('/dev/nvidia0') ? '1' : '0';
+  const here = existsSync('/dev/nvidia0') ? '1' : '0';
   await text(
     answers,
     'GPUs (a count, all, or device=1,3)',
-    answers.at('gpus') === undefined ? undefined : formatGpus(gpus),
+    answers.at('gpus') === undefined && !config ? undefined : formatGpus(gpus),
     here,
     (answer) => ({ gpus: plain(answer) }),
   );

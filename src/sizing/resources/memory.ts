@@ -1,7 +1,7 @@
 import { type Finding, warning } from '../../base/finding.js';
 import { dockerSize, formatCount, formatSize, GiB, KiB, sum } from '../../base/units.js';
-import type { Job, Platform } from '../../job/job.js';
-import { type Scene, workersIn } from '../load.js';
+import type { Platform } from '../../job/job.js';
+import { isShared, type Scene, workersIn } from '../load.js';
 import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
 import { eachRank, fixedCeiling, type Resource, type Share } from '../resource.js';
 import { storageShares } from '../storages.js';
@@ -27,6 +27,7 @@ export const memory: Resource = {
     const inShm = total(shm.shares(scene));
     const storages = total(storageShares(scene)).value * job.ranks;
     const assumed = job.model_memory === undefined;
+    const ofLoaders = scene.loads.flatMap((load) => loaderMemory(job, load));
     const own = [
       {
         label: 'model and libraries',
@@ -35,8 +36,8 @@ export const memory: Resource = {
         least: assumed ? 0 : undefined,
         assumed,
       },
-      ...scene.loads.flatMap((load) => loaderMemory(job, load)),
-      ...datasetShares(scene),
+      ...ofLoaders,
+      ...datasetShares(scene, total(ofLoaders).value),
     ];
     return [
       { label: 'pages in /dev/shm', ...inShm, formula: 'as above' },
@@ -85,7 +86,7 @@ function total(shares: Share[]): { value: number; least: number } {
   return { value: sum(shares, (share) => share.value), least: sum(shares, (share) => share.least ?? share.value) };
 }
 
-function datasetShares(scene: Scene): Share[] {
+function datasetShares(scene: Scene, ofLoaders: number): Share[] {
   const { job, loads } = scene;
   const { index = ASSUMED_INDEX, cache, size = 0, stored_as } = job.dataset;
   const pickled = job.start_method !== 'fork';
@@ -105,10 +106,18 @@ function datasetShares(scene: Scene): Share[] {
   if (cache !== 'ram') return indexes;
   // While a worker starts, the pickle is held at both ends of its pipe.
   const copies = pickled && stored_as !== 'tensors' && workersIn(scene) > 0 ? workersIn(scene) + 2 : 0;
+  const moves = pickled && stored_as === 'tensors' && loads.some(isShared);
   const least = stored_as ? size * Math.max(0, copies - 2) : 0;
   return [
     ...indexes,
-    { label: 'dataset cache', value: size, formula: formatSize(size), least: movesToShm(job) ? 0 : undefined },
+    moves
+      ? {
+          label: 'dataset cache, while it moves to /dev/shm',
+          value: Math.max(0, size - ofLoaders),
+          formula: `${formatSize(size)} less what the workers take later`,
+          least: 0,
+        }
+      : { label: 'dataset cache', value: size, formula: formatSize(size) },
     {
       label: 'dataset cache, pickled for workers',
       value: size * copies,
@@ -117,8 +126,4 @@ function datasetShares(scene: Scene): Share[] {
       assumed: !stored_as,
     },
   ];
-}
-
-function movesToShm({ start_method, dataset }: Job): boolean {
-  return start_method !== 'fork' && dataset.stored_as === 'tensors';
 }

@@ -1,0 +1,61 @@
+import { cpSync, existsSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { config, ROOT, Sandbox } from '../support/cli.js';
+
+const USE = `
+import { emit, parseJob, plan, type Plan } from 'trainrun';
+const job = parseJob(${JSON.stringify(config())});
+const result: Plan = plan(job);
+// @ts-expect-error: the types are real
+const wrong: string = result.limits.shm.need;
+console.log(result.limits.shm.grant, emit('flags', job).text);
+`;
+
+/** A copy of the sources as a clone has them, beside an empty app. npm keeps the user's own settings and cache. */
+async function cloned() {
+  const sandbox = new Sandbox({ 'app/package.json': '{ "type": "module" }', 'app/use.ts': USE });
+  const ignored = /\/(node_modules|dist|\.git|test)$/;
+  cpSync(ROOT, sandbox.path('clone'), { recursive: true, filter: (path) => !ignored.test(path) });
+  const own = Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^npm_(?!config_(registry|cache))|^DOCKER_|^GIT_/i.test(name)),
+  );
+  sandbox.shell = async (line, cwd) => {
+    const result = await sandbox.run(['sh', '-ec', line], { cwd, env: own });
+    expect(result.code, result.stdout + result.stderr).toBe(0);
+    return result.stdout;
+  };
+  return sandbox;
+}
+
+async function expectItWorks(sandbox) {
+  expect(await sandbox.shell('node_modules/.bin/trainrun emit flags --preset imagenet', 'app')).toBe(
+    '--shm-size=4g --ulimit nofile=65536:65536\n',
+  );
+  await sandbox.shell(`'${ROOT}/node_modules/.bin/tsc' use.ts --strict --module nodenext`, 'app');
+  expect(await sandbox.shell('node use.js && node -p "typeof require(\'trainrun\').fit"', 'app')).toBe(
+    '1073741824 --shm-size=1g --ulimit nofile=65536:65536\n\nfunction\n',
+  );
+  for (const file of ['sample.sh', 'probe/sitecustomize.py', 'trainrun.schema.json'])
+    expect(existsSync(sandbox.path(`app/node_modules/trainrun/templates/${file}`))).toBe(true);
+}
+
+describe('installed outside the checkout', () => {
+  test('from npm pack', async () => {
+    const sandbox = await cloned();
+    await sandbox.shell(
+      `ln -s '${ROOT}/node_modules' node_modules; npm pack; cd ../app; npm install --offline ../clone/trainrun-*.tgz`,
+      'clone',
+    );
+    await expectItWorks(sandbox);
+  });
+
+  test('from a git URL', async () => {
+    const sandbox = await cloned();
+    await sandbox.shell(
+      'git init -q; git add .; git -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm test',
+      'clone',
+    );
+    await sandbox.shell(`npm install --prefer-offline 'git+file://${sandbox.path('clone')}'`, 'app');
+    await expectItWorks(sandbox);
+  });
+});

@@ -1,0 +1,184 @@
+import { readFileSync } from 'node:fs';
+import { load } from 'js-yaml';
+import { describe, expect, test } from 'vitest';
+import { codesOf, ROOT, until } from '../support/cli.js';
+import { EngineSandbox } from '../support/engine.js';
+import { images, lacks } from '../support/given.js';
+import { Screen } from '../support/terminal.js';
+
+const script = (name) => ({ 'train.py': readFileSync(`${ROOT}/test/fixtures/scripts/${name}.py`) });
+const ofExample = (name) => ({ 'train.py': readFileSync(`${ROOT}/examples/${name}/train.py`) });
+const measured = (sandbox, image = images.new, more = []) =>
+  sandbox.json(['measure', '--image', image, ...more, '--', 'python', 'train.py']);
+const ENDLESS = {
+  'train.py':
+    'import time, torch\nfor _ in torch.utils.data.DataLoader(range(10**6), num_workers=1):\n print("step"); time.sleep(0.2)',
+};
+
+describe.skipIf(lacks('docker'))('measure', () => {
+  test.each(['new', 'old'])('understands varied loaders on the %s PyTorch', async (version) => {
+    const sandbox = new EngineSandbox(script('varied'));
+    const result = await measured(sandbox, images[version]);
+    const { train, val, loader3 } = result.config.loaders;
+    expect(train).toMatchObject({
+      batch_size: 3,
+      num_workers: 1,
+      prefetch_factor: 4,
+      persistent_workers: true,
+      sample: { sample: '5 float32' },
+    });
+    expect(val).toMatchObject({
+      batch_size: 4,
+      num_workers: 2,
+      samples: 80,
+      collate: 'custom',
+      sample: { crop: '1048576 bytes', 'extras.tokens': '16 int64' },
+      keep: { batches: 5, fields: ['extras.tokens'], across_epochs: false },
+    });
+    expect([loader3.batch_size, loader3.samples, Object.keys(result.config.loaders).length, result.guessed]).toEqual([
+      9,
+      900,
+      3,
+      ['loader3'],
+    ]);
+    expect([result.config.overlap, codesOf(result, 'warning'), await sandbox.states()]).toEqual([
+      true,
+      ['view', 'not_iterated'],
+      {},
+    ]);
+    expect(JSON.stringify(result)).not.toContain('48213');
+  });
+
+  test('finds case C, and --write keeps comments and other keys', async () => {
+    const saved = `# mine\nimage: ${images.new} # pinned\ncommand: python train.py\nworkdir: /w\nmounts: [".:/w"]\nuser: "1000"\nloaders:\n  eval:\n    batch_size: 64 # a guess\n    num_workers: 2\n    sample: 1m\n`;
+    const sandbox = new EngineSandbox({ ...ofExample('c-kept-indices'), 'trainrun.yaml': saved });
+    const { stdout, stderr } = await sandbox.trainrun('measure --write');
+    expect([stdout, stderr]).toEqual([
+      expect.stringContaining('keeps index from the batches of eval: 1,500 batches'),
+      expect.stringContaining('really runs'),
+    ]);
+    expect(sandbox.read('trainrun.yaml')).toContain(
+      saved.slice(0, saved.indexOf('    sample')).replace('size: 64', 'size: 2'),
+    );
+    expect(load(sandbox.read('trainrun.yaml')).loaders.eval).toMatchObject({
+      sample: { volume: '1x37x37x37 float32', index: 'int64' },
+      keep: { batches: 'epoch', fields: ['index'] },
+    });
+  });
+
+  test('finds case B long before it would crash', async () => {
+    const result = await measured(new EngineSandbox(ofExample('b-kept-list')), images.new, ['--batches', '20']);
+    expect(result.config).toMatchObject({
+      sharing_strategy: 'file_system',
+      loaders: { train: { collate: 'list', keep: { batches: 'epoch' }, sample: { boxes: '2x4 float32' } } },
+    });
+    expect([result.code, codesOf(result)]).toEqual([1, expect.arrayContaining(['leak', 'max_map_count'])]);
+  });
+
+  test('counts the ranks of torchrun', async () => {
+    const { config } = await new EngineSandbox(ofExample('two-nodes')).json(
+      `measure --image ${images.new} -- torchrun --nproc-per-node 2 train.py`,
+    );
+    expect(config).toMatchObject({ ranks: 2, dataset: { samples: 64 } });
+  });
+
+  test('changes nothing that the script computes, and survives its own fault', async () => {
+    const sandbox = new EngineSandbox({
+      ...script('seeded'),
+      'lib/sitecustomize.py': 'MARK = "own"',
+      'lib/on_path.py': 'NAME = "found"',
+    });
+    await sandbox.dockerRun(
+      '-v',
+      `${sandbox.folder}:/workspace`,
+      '-w',
+      '/workspace',
+      '-e',
+      'PYTHONPATH=lib',
+      '-e',
+      'RESULT=plain',
+      images.new,
+      'python',
+      'train.py',
+    );
+    const result = await measured(sandbox, images.new, ['--env', 'PYTHONPATH=lib', '--env', 'RESULT=probed']);
+    expect([sandbox.read('probed'), sandbox.read('plain')]).toEqual([
+      sandbox.read('plain'),
+      expect.stringMatching(/^False own found \d/),
+    ]);
+    expect([codesOf(result).includes('probe'), JSON.stringify(result).includes('secret-value')]).toEqual([true, false]);
+  });
+
+  test.each([
+    [['sh', '-c', 'echo said'], /no Python started/],
+    [['python', '-c', 'import torch; print("said")'], /built no DataLoader/],
+    [['python', '-c', 'print("said"); 1/0'], /ZeroDivisionError[\s\S]*exit code 1 before its first batch/],
+    [['python', '-c', 'print("said"); import time; time.sleep(999)'], /no DataLoader was built in 20 seconds/],
+  ])('%j gets a plain message, with its output', async (command, words) => {
+    const sandbox = new EngineSandbox();
+    const { code, stderr } = await sandbox.trainrun([
+      'measure',
+      '--image',
+      images.old,
+      '--timeout',
+      '20s',
+      '--',
+      ...command,
+    ]);
+    expect([code, stderr, await sandbox.states()]).toEqual([1, expect.stringContaining('| said'), {}]);
+    expect(stderr).toMatch(words);
+  });
+
+  test.each([
+    ['SIGINT', []],
+    ['SIGKILL', ['exited']],
+  ])('the script does not outlive a %s', async (signal, left) => {
+    const sandbox = new EngineSandbox(ENDLESS);
+    const run = sandbox.start(`measure --verbose --image ${images.old} -- python train.py`);
+    await until(() => run.stderr.includes('step'));
+    run.child.kill(signal);
+    await run.done;
+    await expect.poll(async () => Object.values(await sandbox.states()), { timeout: 60_000 }).toEqual(left);
+  });
+
+  test.skipIf(lacks('tmux'))('the wizard offers it', async () => {
+    const sandbox = new EngineSandbox(ofExample('a-video-frames'));
+    const screen = new Screen(sandbox, ['init', '--image', images.old]);
+    await screen.enterUntil(/\? How should/);
+    await screen.answer('How should', ['Down']);
+    await screen.sees(/\? Shared memory/);
+    await screen.enterUntil();
+    expect(load(sandbox.read('trainrun.yaml')).loaders.train).toMatchObject({
+      batch_size: 128,
+      sample: { sample: '3x224x224 float32' },
+    });
+  });
+
+  test.skipIf(lacks('rig')).each([
+    [
+      'image_folder',
+      96,
+      { train: { batch_size: 8, num_workers: 2, sample: { item0: '3x64x64 float32', item1: 'int64' } } },
+    ],
+    [
+      'lightning_fit',
+      320,
+      {
+        train: { batch_size: 16, num_workers: 2, sample: { item0: '32 float32' } },
+        val: { batch_size: 8, num_workers: 1, samples: 64 },
+      },
+    ],
+    [
+      'hf_trainer',
+      160,
+      {
+        train: { batch_size: 8, num_workers: 2, sample: { input_ids: '32 int64', labels: '32 int64' } },
+        val: { batch_size: 4, samples: 40 },
+      },
+    ],
+  ])('learns the loaders of %s', async (name, samples, loaders) => {
+    const result = await measured(new EngineSandbox(script(name)), images.frameworks);
+    expect(result.config).toMatchObject({ dataset: { samples }, loaders });
+    expect([Object.keys(result.config.loaders), codesOf(result, 'warning')]).toEqual([Object.keys(loaders), []]);
+  });
+});

@@ -1,0 +1,28 @@
+import { spawnSync } from 'node:child_process';
+
+const { env } = process;
+const isRig = env.TRAINRUN_TEST_IMAGE === undefined;
+const onRig = (image) => (isRig && env.TRAINRUN_TEST_DOCKER ? `trainrun-test/${image}` : undefined);
+
+/** What the tests were given. They never go looking for an engine. */
+export const given = {
+  docker: env.TRAINRUN_TEST_DOCKER,
+  podman: env.TRAINRUN_TEST_PODMAN,
+  compose: env.TRAINRUN_TEST_COMPOSE,
+  kubectl: env.TRAINRUN_TEST_KUBECTL,
+  registry: env.TRAINRUN_TEST_REGISTRY,
+  sshd: env.TRAINRUN_TEST_SSHD,
+  tmux: spawnSync('tmux', ['-V']).status === 0 ? 'tmux' : undefined,
+  /** The private engine's own traits: its images, its soft nofile of 1024, and a hard limit that it cannot raise. */
+  rig: onRig('shell'),
+};
+
+export const images = {
+  new: env.TRAINRUN_TEST_IMAGE ?? 'trainrun-test/torch-new',
+  old: env.TRAINRUN_TEST_OLD_IMAGE ?? env.TRAINRUN_TEST_IMAGE ?? 'trainrun-test/torch-old',
+  shell: env.TRAINRUN_TEST_SHELL_IMAGE ?? env.TRAINRUN_TEST_IMAGE ?? 'trainrun-test/shell',
+  bare: 'trainrun-test/bare',
+  frameworks: 'trainrun-test/frameworks',
+};
+
+export const lacks = (...names) => names.some((name) => !given[name]);

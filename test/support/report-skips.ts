@@ -1,0 +1,27 @@
+import { given } from './given.js';
+
+const NEEDS = {
+  docker: 'a Docker engine with PyTorch images (TRAINRUN_TEST_DOCKER, TRAINRUN_TEST_IMAGE)',
+  rig: "the private engine's own images and limits",
+  podman: 'Podman (TRAINRUN_TEST_PODMAN)',
+  compose: 'Compose (TRAINRUN_TEST_COMPOSE)',
+  kubectl: 'a Kubernetes API server (TRAINRUN_TEST_KUBECTL)',
+  registry: 'a registry (TRAINRUN_TEST_REGISTRY)',
+  sshd: 'an ssh server (TRAINRUN_TEST_SSHD)',
+  tmux: 'a pseudo-terminal (install tmux)',
+};
+
+export default function setup() {
+  const missing = Object.entries(NEEDS)
+    .filter(([name]) => !given[name])
+    .map(([, need]) => `  ${need}`)
+    .join('\n');
+  if (missing && process.env.TRAINRUN_TEST_REQUIRE)
+    throw new Error(`Every test is required, and these are missing:\n${missing}`);
+  return () => {
+    if (missing)
+      console.log(
+        `Skipped the tests that need:\n${missing}\nTo run them all, as root on Debian or Ubuntu: .ci/run (see docs/testing.md)`,
+      );
+  };
+}

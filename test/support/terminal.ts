@@ -1,0 +1,60 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'shlex';
+import { onTestFinished } from 'vitest';
+import { BIN, until } from './cli.js';
+
+/** trainrun in a real 80-column pseudo-terminal, on a tmux server of its own. */
+export class Screen {
+  constructor(sandbox, words) {
+    this.tmux = (...more) =>
+      execFileSync('tmux', ['-u', '-f', '/dev/null', '-S', `${sandbox.home}/tmux`, ...more], {
+        env: sandbox.env,
+        encoding: 'utf8',
+      });
+    const script = `trap : INT; ${join([process.execPath, BIN, ...words])}; echo "exit=$?"; read _`;
+    this.tmux('new-session', '-d', '-x', '80', '-y', '200', '-c', sandbox.folder, 'sh', '-c', script);
+    onTestFinished(() => this.close());
+  }
+
+  get text() {
+    return this.tmux('capture-pane', '-p', '-J', '-S', '-500');
+  }
+
+  async sees(pattern) {
+    await until(() => this.text.match(pattern) ?? /exit=\d/.test(this.text), `waiting for ${pattern}`);
+    if (!this.text.match(pattern)) throw new Error(`it ended without ${pattern}:\n${this.text}`);
+  }
+
+  press(...keys) {
+    this.tmux('send-keys', ...keys);
+  }
+
+  /** Waits for an open question, then types text or presses keys, then Enter. */
+  async answer(question, typed = '') {
+    await this.sees(new RegExp(`^\\? ${question}`, 'm'));
+    if (Array.isArray(typed)) this.press(...typed);
+    else if (typed) this.press('-l', '--', typed);
+    this.press('Enter');
+  }
+
+  /** Presses Enter at each new question until this one comes, or the program ends. */
+  async enterUntil(question = /exit=\d/) {
+    for (let last = ''; ; ) {
+      const open = () => this.text.match(/^\? .{4}.*/m)?.[0].slice(0, 24);
+      await until(() => /exit=\d/.test(this.text) || (open() && open() !== last));
+      if (/exit=\d/.test(this.text) || this.text.match(question)) return;
+      last = open();
+      this.press('Enter');
+    }
+  }
+
+  async exitCode() {
+    await this.sees(/exit=\d+/);
+    return Number(/exit=(\d+)/.exec(this.text)[1]);
+  }
+
+  close() {
+    if (!this.closed) this.tmux('kill-server');
+    this.closed = true;
+  }
+}
