@@ -18,6 +18,9 @@ export const IMAGES = {
 
 /** Benchmarks, like tests, use only an engine that they are given. */
 const env = { ...process.env, DOCKER_HOST: process.env.TRAINRUN_TEST_DOCKER ?? 'unix:///nonexistent/docker.sock' };
+// With these, Node takes three times as long to start, which would flatter every ratio to it.
+delete env.NODE_EXTRA_CA_CERTS;
+delete env.NODE_OPTIONS;
 
 export function requireEngine() {
   if (process.env.TRAINRUN_TEST_DOCKER) return;

@@ -6,7 +6,7 @@ const { join } = require('node:path');
 const { Script } = require('node:vm');
 
 const root = join(__dirname, '..');
-const filename = join(root, 'dist', 'cli.cjs');
+const filename = join(root, 'dist', ['plan', 'emit', 'fit'].includes(process.argv[2]) ? 'quick.cjs' : 'cli.cjs');
 
 function read(path) {
   try {
@@ -28,4 +28,4 @@ const bundle = { exports: {} };
 script.runInThisContext()(bundle, require);
 
 if (require.main === module) bundle.exports.main(process.argv.slice(2), root).then(process.exit);
-else module.exports = { script, run: (argv) => bundle.exports.main(argv, root) };
+else module.exports = { script, filename, run: (argv) => bundle.exports.main(argv, root) };

@@ -33,6 +33,8 @@ const plugins = [
   replace(/^debug$/, /docker-modem/, () => 'module.exports = () => () => {};'),
   // commander loads child_process for a feature that is not used here, and it costs more than a plan.
   replace(/^node:child_process$/, /commander/, onFirstUse),
+  // picocolors opens standard output as it loads, which costs as much again.
+  replace(/^picocolors$/, /terminal\.ts$/, onFirstUse),
   replace(/^node:process$/, /commander/, () => 'module.exports = process;'),
 ];
 const separately = {
@@ -54,22 +56,30 @@ const common = {
   logLevel: 'warning',
 };
 
+const command = {
+  ...common,
+  entryPoints: ['src/cli/main.ts'],
+  plugins: [...plugins, separately],
+  define: { VERSION: JSON.stringify(version) },
+  supported: { 'dynamic-import': false },
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: 'none',
+  banner: { js: '(function (module, require) {' },
+  footer: { js: '})' },
+};
+// plan, emit and fit get a bundle without the other commands: there is half as much to read.
+const onlyQuick = replace(
+  /\/commands\/(init|measure|up|runs|exec|verify|top|diagnose|check|completion)\.js$/,
+  /command-table/,
+  () => '',
+);
+
 rmSync('dist', { recursive: true, force: true });
 mkdirSync('dist');
 const results = await Promise.all([
-  build({
-    ...common,
-    entryPoints: ['src/cli/main.ts'],
-    outfile: 'dist/cli.cjs',
-    plugins: [...plugins, separately],
-    define: { VERSION: JSON.stringify(version) },
-    supported: { 'dynamic-import': false },
-    minifyWhitespace: true,
-    minifySyntax: true,
-    legalComments: 'none',
-    banner: { js: '(function (module, require) {' },
-    footer: { js: '})' },
-  }),
+  build({ ...command, outfile: 'dist/cli.cjs' }),
+  build({ ...command, outfile: 'dist/quick.cjs', plugins: [...command.plugins, onlyQuick], minifyIdentifiers: true }),
   ...SEPARATE.map((name) =>
     build({
       ...common,
@@ -88,7 +98,8 @@ const results = await Promise.all([
 
 // esbuild leaves regular expressions as they were written.
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-writeFileSync('dist/cli.cjs', readFileSync('dist/cli.cjs', 'utf8').replace(/[\u0080-\uffff]/g, escaped));
+for (const file of ['dist/cli.cjs', 'dist/quick.cjs'])
+  writeFileSync(file, readFileSync(file, 'utf8').replace(/[\u0080-\uffff]/g, escaped));
 
 const packages = results
   .flatMap(({ metafile }) => Object.keys(metafile.inputs))
@@ -104,4 +115,5 @@ writeFileSync('dist/THIRD-PARTY-LICENSES.txt', notices.join('\n\n'));
 
 const node = (...words) => execFileSync(process.execPath, words, { stdio: ['ignore', 'ignore', 'inherit'] });
 node('node_modules/typescript/bin/tsc', '-p', 'tsconfig.types.json', '--noCheck');
-node('scripts/code-cache.cjs');
+// The second word makes bin/trainrun.cjs choose each bundle in turn.
+for (const word of ['plan', 'up']) node('scripts/code-cache.cjs', word);

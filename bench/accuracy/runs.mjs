@@ -33,7 +33,7 @@ export async function underFixedLimits(job, sizes, healthySeconds) {
   for (const size of sizes) {
     const flags = [`--shm-size=${size}`, '--ulimit=nofile=1024:1024', ...envFlags(job, '-e')];
     // A starved loader may hang where it does not die.
-    const command = ['timeout', '-s', 'KILL', String(Math.ceil(1.5 * healthySeconds + 5)), ...commandOf(job)];
+    const command = ['timeout', '-s', 'KILL', String(Math.ceil(2 * healthySeconds + 15)), ...commandOf(job)];
     finishes.push(finishes.at(-1) || (await docker(job, flags, command)).code === 0);
   }
   return finishes;

@@ -5,7 +5,7 @@ services:
     command: [python, train.py]
     working_dir: /workspace
     init: true
-    # The job needs 39.4 MiB, mostly (2 workers × 2 prefetched + 2) × 6.6 MiB per batch.
+    # The job needs 39.5 MiB, mostly (2 workers × 2 prefetched + 2) × 6.6 MiB per batch.
     shm_size: 1g
     ulimits:
       # One process needs 10,154 open files; engines may default to 1,024.

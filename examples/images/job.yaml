@@ -16,7 +16,7 @@ spec:
           command:
             - /bin/sh
             - -c
-            - ulimit -Sn 65536 2>/dev/null || ulimit -Sn `ulimit -Hn`; exec "$@"
+            - "ulimit -Sn 65536 2>/dev/null || ulimit -Sn `ulimit -Hn`; exec \"$@\""
             - sh
           args: [python, train.py]
           workingDir: /workspace

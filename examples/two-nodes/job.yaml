@@ -33,7 +33,7 @@ spec:
           command:
             - /bin/sh
             - -c
-            - ulimit -Sn 65536 2>/dev/null || ulimit -Sn `ulimit -Hn`; exec "$@"
+            - "ulimit -Sn 65536 2>/dev/null || ulimit -Sn `ulimit -Hn`; exec \"$@\""
             - sh
           args: [torchrun, train.py]
           workingDir: /workspace
@@ -68,7 +68,7 @@ spec:
         - name: shm
           emptyDir:
             medium: Memory
-            # The job needs 68 KiB, mostly (4 × 1 + 9) pages.
+            # The job needs 88 KiB, mostly (4 × 1 + 9) pages.
             sizeLimit: 1Gi
         - name: workspace
           persistentVolumeClaim:

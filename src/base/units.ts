@@ -1,5 +1,5 @@
 import { BadValue } from './finding.js';
-import { quoted } from './words.js';
+import { grouped, quoted } from './words.js';
 
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
@@ -24,6 +24,7 @@ export function parseSize(text: string): number {
 
 /** A whole number: 1281167, 1,281,167, 1_281_167, 1.2M or 1e6. */
 export function parseCount(text: string): number {
+  if (Number.isSafeInteger(Number(text)) && String(Math.abs(Number(text))) === text) return Number(text);
   const match = text.length < 100 ? COUNT.exec(text.trim()) : null;
   if (!match) throw new BadValue(`${quoted(text)} is not a whole number`, 'write a number such as 8, 50,000 or 1.2M');
   if (!match[2] && !match[3] && /^[1-9]\d{0,2}\.\d{3}$/.test(text.trim())) {
@@ -58,9 +59,8 @@ export function formatSize(bytes: number): string {
   return `${Number(value.toFixed(value < 100 ? 1 : 0))} ${['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'][power]}`;
 }
 
-/** 1,281,167. Intl would cost more at start-up than the whole plan does. */
 export function formatCount(count: number): string {
-  return count === UNLIMITED ? 'unlimited' : String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
+  return count === UNLIMITED ? 'unlimited' : grouped(Math.round(count));
 }
 
 export function formatDuration(seconds: number): string {
@@ -100,8 +100,8 @@ function exactSize(bytes: number, units: string[]): string {
 
 function numberOf(match: RegExpExecArray, text: string): number {
   const [whole = '', fraction = ''] = (match[1] ?? '').trim().split('.');
-  const grouped = /^\d*$|^\d+(_\d+)+$|^[1-9]\d{0,2}([,'’\s]\d{3})+$|^[1-9]\d?(,\d{2})+,\d{3}$/;
-  if (!grouped.test(whole)) {
+  const wellGrouped = /^\d*$|^\d+(_\d+)+$|^[1-9]\d{0,2}([,'’\s]\d{3})+$|^[1-9]\d?(,\d{2})+,\d{3}$/;
+  if (!wellGrouped.test(whole)) {
     throw new BadValue(`${quoted(text)} has a separator in an odd place`, 'use a point for decimals: 1.5, not 1,5');
   }
   return Number(`${whole.replace(/\D/g, '') || 0}.${fraction || 0}${match[2] ?? ''}`);

@@ -14,8 +14,15 @@ export function quoted(text: string): string {
   return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
 }
 
+/** 1,281,167. Intl would cost more at start-up than the whole plan does. */
+export function grouped(count: number): string {
+  return count >= 1000 && Number.isFinite(count)
+    ? `${grouped(Math.floor(count / 1000))},${String(count % 1000).padStart(3, '0')}`
+    : String(count);
+}
+
 export function plural(count: number, one: string, many = `${one}s`): string {
-  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ',')} ${count === 1 ? one : many}`;
+  return `${grouped(count)} ${count === 1 ? one : many}`;
 }
 
 export function listOf(items: readonly string[], last = 'and'): string {

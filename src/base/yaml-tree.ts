@@ -98,7 +98,7 @@ export function nodeAt(node: YamlNode | undefined, ...path: Path): YamlNode | un
 export function textOf(node: YamlNode | undefined): string | undefined {
   const scalar = resolved(node);
   if (scalar?.kind !== 'scalar') return undefined;
-  return scalar.plain && /^(|~|null|Null|NULL)$/.test(scalar.text) ? undefined : scalar.text;
+  return scalar.plain && ['', '~', 'null', 'Null', 'NULL'].includes(scalar.text) ? undefined : scalar.text;
 }
 
 /** Plain data. As `text`, every scalar stays a string, so that 007 and no survive; as `typed`, YAML's core schema applies. */

@@ -9,6 +9,10 @@ export interface Layout {
   indent?: number;
 }
 
+const PLAIN = /^-{0,2}[\w./](?:[\w./@= -]|:(?=[\w./]))*(?<! )$/;
+/** What some parser takes for a boolean, a null, a number or a date. Go's, which Compose and Kubernetes use, takes the most. */
+const NOT_TEXT = /^(?:[yn]|yes|no|on|off|true|false|null|-?\.(?:inf|nan)|-?[._]*\d[-.\d_:a-foxtz ]*|\.\.\..*)$/i;
+
 /** A mapping or list as block YAML, a line each. Keys whose value is undefined are left out. */
 export function blockLines(data: unknown, layout: Layout = {}, path: Path = []): string[] {
   const indent = ' '.repeat(layout.indent ?? 2);
@@ -36,10 +40,11 @@ export function inlineYaml(value: unknown): string {
     const pairs = membersOf(value).map(([key, item]) => `${inlineYaml(key)}: ${inlineYaml(item)}`);
     return pairs.length > 0 ? `{ ${pairs.join(', ')} }` : '{}';
   }
-  // Go's parser, which Compose and Kubernetes use, reads more spellings as numbers and dates than js-yaml does.
-  const forceQuotes =
-    typeof value === 'string' && /^[-+.\d][-+.\d_:,a-foxtz ]*$|\?/i.test(value) && /[\d?]/.test(value);
-  return dump([value], { flowLevel: 0, quoteStyle: 'double', lineWidth: -1, forceQuotes }).trim().slice(1, -1);
+  if (typeof value === 'boolean' || Number.isSafeInteger(value)) return String(value);
+  // Most values are simple, and js-yaml's writer takes longer to start than the rest of a file does to write.
+  if (typeof value === 'string' && !/[^ -~]/.test(value))
+    return PLAIN.test(value) && !NOT_TEXT.test(value) ? value : JSON.stringify(value);
+  return dump([value], { flowLevel: 0, quoteStyle: 'double', lineWidth: -1 }).trim().slice(1, -1);
 }
 
 function membersOf(value: unknown): [string | number, unknown][] {

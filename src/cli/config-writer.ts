@@ -7,7 +7,7 @@ import type { FileWrite } from '../base/write-files.js';
 import { applyEdits, patchEdits, Unfixable } from '../base/yaml-edit.js';
 import { blockLines, type Layout } from '../base/yaml-write.js';
 import { parseConfig } from '../job/parse.js';
-import { configSchema } from '../job/schema.js';
+import { CONFIG_KEYS } from '../job/schema.js';
 import { type Draft, dataOf } from './load-job.js';
 
 const HEADER = '# The job, as trainrun knows it. After an edit, run `trainrun plan` and `trainrun emit`.';
@@ -56,8 +56,7 @@ export function configText(draft: Draft, guessed: string[] = []): string {
 }
 
 export function configLines(data: Data, guessed: string[]): string[] {
-  const order = Object.keys(configSchema.shape);
-  const sorted = Object.entries(data).sort(([a], [b]) => order.indexOf(a) - order.indexOf(b));
+  const sorted = Object.entries(data).sort(([a], [b]) => CONFIG_KEYS.indexOf(a) - CONFIG_KEYS.indexOf(b));
   return blockLines(Object.fromEntries(sorted), layoutFor(guessed));
 }
 

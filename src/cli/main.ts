@@ -21,7 +21,7 @@ export async function main(argv: string[], root: string): Promise<number> {
       trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
     };
     let code: number = EXIT.ok;
-    await buildProgram(context, (result) => {
+    await buildProgram(context, own[0], (result) => {
       code = result;
     }).parseAsync(own, { from: 'user' });
     return code;

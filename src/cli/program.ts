@@ -13,7 +13,11 @@ const EXAMPLES = [
   'docker run $(trainrun emit flags --preset imagenet) my-image python train.py',
 ];
 
-export function buildProgram(context: Context, finished: (exitCode: number) => void): Command {
+export function buildProgram(
+  context: Context,
+  first: string | undefined,
+  finished: (exitCode: number) => void,
+): Command {
   const { out, err } = context.terminal;
   const program = new Command('trainrun')
     .description('Sizes, launches and explains PyTorch jobs in containers.')
@@ -26,7 +30,9 @@ export function buildProgram(context: Context, finished: (exitCode: number) => v
     .configureOutput({ writeOut: (text) => out.write(text), writeErr: (text) => err.write(text) })
     .addHelpText('after', examples(EXAMPLES));
 
-  for (const spec of COMMANDS) {
+  // Where the first word names the command, the others need not be set up.
+  const named = COMMANDS.filter(({ usage }) => usage.split(' ')[0] === first);
+  for (const spec of named.length > 0 ? named : COMMANDS) {
     const command = program
       .command(spec.usage)
       .summary(spec.summary)

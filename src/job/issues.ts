@@ -1,5 +1,5 @@
-import type * as z from 'zod/mini';
-import { type Path, valueAt } from '../base/data.js';
+import type { BaseIssue } from 'valibot';
+import type { Path } from '../base/data.js';
 import { closest, listOf } from '../base/words.js';
 
 /** Something wrong at one key of a config. */
@@ -24,39 +24,26 @@ const MEANT: Record<string, string> = {
   restart: 'it under compose',
 };
 
-/** Turns the validator's issues into problems that say what to write. */
-export function problemsOf(issues: readonly z.core.$ZodIssue[], data: unknown, base: Path = []): Problem[] {
-  return issues.flatMap((issue): Problem | Problem[] => {
-    const path = [...base, ...issue.path.map((key) => (typeof key === 'number' ? key : String(key)))];
-    switch (issue.code) {
-      case 'invalid_union': {
-        const fits = (branch: z.core.$ZodIssue[]): boolean =>
-          !branch.some((one) => one.code === 'invalid_type' && one.path.length === 0);
-        return problemsOf(issue.errors.find(fits) ?? issue.errors[0] ?? [], data, path);
-      }
-      case 'unrecognized_keys':
-        return issue.keys.map((key) => ({
-          path: [...path, key],
-          message: 'there is no such key',
-          fix: keyFix(key, issue.message.split(' ')),
-        }));
-      case 'custom':
-        return { path, message: issue.message, fix: String(issue.params?.fix) };
-      default:
-        if (path.join() === 'loaders' && valueAt(data, path) === undefined) {
-          return {
-            path,
-            message: 'no loader is described',
-            fix: 'run trainrun init or trainrun measure, or add --preset imagenet',
-          };
-        }
-        return {
-          path,
-          message: 'keys and values are expected here',
-          fix: 'write each as key: value on a line of its own, indented',
-        };
-    }
-  });
+const MISSING: Record<string, string> = {
+  batch_size: 'write one, such as 256',
+  num_workers: 'write one, such as 8',
+  sample: 'describe one, such as { image: 3x224x224 float32 }',
+  batches: 'write a number, or epoch',
+};
+
+/** Turns one of the validator's issues into a problem that says what to write. */
+export function problemOf({ type, path: steps, message, expected }: BaseIssue<unknown>): Problem {
+  const path = (steps ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
+  const key = String(path.at(-1));
+  if (type === 'never') return { path, message: 'there is no such key', fix: keyFix(key, message.split(' ')) };
+  if (type === 'raw_transform') return { path, message, fix: expected ?? '' };
+  if (key === 'loaders')
+    return {
+      path,
+      message: 'no loader is described',
+      fix: 'run trainrun init or trainrun measure, or add --preset imagenet',
+    };
+  return { path, message: 'a value is missing', fix: MISSING[key] ?? '' };
 }
 
 function keyFix(key: string, known: string[]): string {

@@ -1,20 +1,8 @@
-import * as z from 'zod/mini';
+import { isData } from '../base/data.js';
 import { BadValue } from '../base/finding.js';
+import { converted, either, list, mapping, oneOrMany, optional, required, section } from './combinators.js';
 import type { Field, Loader } from './job.js';
-import {
-  anyText,
-  choice,
-  converted,
-  count,
-  countBetween,
-  flag,
-  hinted,
-  leaf,
-  oneOrMany,
-  optional,
-  section,
-  size,
-} from './leaves.js';
+import { anyText, choice, count, countBetween, flag, leaf, size } from './leaves.js';
 import { parseDtype, parseShape, parseTensor, tensorOf } from './shape.js';
 
 export const MOST_SAMPLES = 1e15;
@@ -27,7 +15,7 @@ const tensor = leaf((text) => ({ ...parseTensor(text), count: 1 }), '3x224x224 f
 const tensors = converted(
   section({
     shape: optional(
-      z.union([z.array(count(0, 2 ** 53, '224')), leaf(parseShape, '[3, 224, 224]', NUMERIC)]),
+      either(Array.isArray, list(count(0, 2 ** 53, '224')), leaf(parseShape, '[3, 224, 224]', NUMERIC)),
       'The sides; [] is a scalar.',
     ),
     dtype: optional(leaf(parseDtype, 'float32'), 'A PyTorch dtype.'),
@@ -44,35 +32,37 @@ const tensors = converted(
   },
 );
 
-const sample = z.union([
-  converted(z.record(z.string(), z.union([tensors, tensor])), (fields): Field[] => {
+const sample = either(
+  isData,
+  converted(mapping(either(isData, tensors, tensor)), (fields): Field[] => {
     if (Object.keys(fields).length === 0)
       throw new BadValue('the sample is empty', 'add a field, such as image: 3x224x224 float32');
     return Object.entries(fields).map(([name, field]) => ({ name, ...field }));
   }),
   converted(tensor, (field): Field[] => [{ name: 'sample', ...field }]),
-]);
+);
 
-export function parseKeptBatches(text: string): number | 'epoch' {
+function parseKeptBatches(text: string): number | 'epoch' {
   return /^epoch$/i.test(text.trim()) ? 'epoch' : countBetween(text, 0, MOST_SAMPLES);
 }
 
 const keptBatches = leaf(parseKeptBatches, 'epoch', NUMERIC);
 
-const keep = z.union([
+const keep = either(
+  isData,
   section({
-    batches: hinted(keptBatches, { description: 'A number of batches, or epoch.' }),
+    batches: required(keptBatches, 'A number of batches, or epoch.'),
     fields: optional(oneOrMany(anyText), 'The fields that are kept. Default: all.'),
     across_epochs: optional(flag, 'Whether the kept batches are still held when the next epoch starts.'),
   }),
   converted(keptBatches, (batches) => ({ batches })),
-]);
+);
 
 const prefetch = leaf((text) => (/^(none|null)$/i.test(text) ? 2 : countBetween(text, 0, 100_000)), '2', NUMERIC);
 
 const loader = section({
-  batch_size: hinted(count(1, LARGEST_BATCH, '256'), { description: 'Samples in a batch, for one rank.' }),
-  num_workers: hinted(count(0, MOST_WORKERS, '8'), { description: 'Worker processes, for one rank.' }),
+  batch_size: required(count(1, LARGEST_BATCH, '256'), 'Samples in a batch, for one rank.'),
+  num_workers: required(count(0, MOST_WORKERS, '8'), 'Worker processes, for one rank.'),
   prefetch_factor: optional(prefetch, 'Batches that each worker loads ahead. Default: 2.'),
   pin_memory: optional(flag, 'As given to DataLoader. Default: false.'),
   persistent_workers: optional(flag, 'As given to DataLoader. Default: false.'),
@@ -80,7 +70,7 @@ const loader = section({
     count(1, MOST_SAMPLES, '50000'),
     "This loader's samples, all ranks together. Default: dataset.samples.",
   ),
-  sample: hinted(sample, { description: 'What one __getitem__ returns; the largest, where sizes vary.' }),
+  sample: required(sample, 'What one __getitem__ returns; the largest, where sizes vary.'),
   collate: optional(
     choice('stack', 'list', 'custom'),
     "stack: PyTorch's default. list: every tensor travels alone. custom: your own stacking.",
@@ -88,7 +78,7 @@ const loader = section({
   keep: optional(keep, 'What the loop holds on to from its batches.'),
 });
 
-export const loaders = converted(z.record(z.string(), loader), (given): Loader[] => {
+export const loaders = converted(mapping(loader), (given): Loader[] => {
   if (Object.keys(given).length === 0) throw new BadValue('there is no loader', 'describe one, or run trainrun init');
   return Object.entries(given).map(([name, values]) => ({
     ...values,

@@ -1,11 +1,11 @@
-import * as z from 'zod/mini';
+import { safeParse } from 'valibot';
 import { type Data, isData, type Path, patched } from '../base/data.js';
 import { error, type Finding, TrainrunError } from '../base/finding.js';
 import { lineFinder } from '../base/lines.js';
 import { MiB } from '../base/units.js';
 import { dataOf, nodeAt, offsetOf, parseYaml, type YamlNode } from '../base/yaml-tree.js';
 import { inconsistencies } from './consistency.js';
-import { problemsOf } from './issues.js';
+import { problemOf } from './issues.js';
 import { DEFAULT_FILE, type Job } from './job.js';
 import { configSchema, withDefaults } from './schema.js';
 
@@ -55,10 +55,9 @@ export function configData(config: ConfigFile | undefined, overrides: Override[]
 
 export function jobOf(config: ConfigFile | undefined, overrides: Override[] = []): Job {
   const data = configData(config, overrides);
-  // Compiling a validator that runs once costs more than it saves.
-  const result = z.safeParse(configSchema, data, { jitless: true });
-  const problems = [...problemsOf(result.error?.issues ?? [], data), ...inconsistencies(data)];
-  if (result.success && problems.length === 0) return withDefaults(result.data);
+  const result = safeParse(configSchema, data);
+  const problems = [...(result.issues ?? []).map(problemOf), ...inconsistencies(data)];
+  if (result.success && problems.length === 0) return withDefaults(result.output);
 
   const lineAt = lineFinder(config?.text ?? '');
   const findings = problems.map(({ path, message, fix }): Finding => {

@@ -1,23 +1,33 @@
-import * as z from 'zod/mini';
+import type { InferOutput } from 'valibot';
+import { isData } from '../base/data.js';
 import { BadValue } from '../base/finding.js';
 import { parseDuration } from '../base/units.js';
 import { quoted } from '../base/words.js';
+import {
+  conversion,
+  converted,
+  either,
+  list,
+  mapping,
+  nullable,
+  oneOrMany,
+  optional,
+  required,
+  section,
+} from './combinators.js';
 import { parseCommand } from './command.js';
 import { gpuCount, parseGpuIds, parseGpus } from './gpus.js';
 import { type Job, PLATFORMS } from './job.js';
-import * as leaves from './leaves.js';
+import { anyText, choice, count, flag, largeSize, leaf, matching, size, sizeOrUnlimited } from './leaves.js';
 import { loaders, MOST_SAMPLES } from './loader-schema.js';
 import { parseMount } from './mount.js';
 import { parsePort } from './port.js';
 import { VARIABLE } from './variables.js';
 
-const { anyText, choice, converted, count, flag, largeSize, leaf, matching, oneOrMany, optional, section, size } =
-  leaves;
-
 /** The kernel's default fs.nr_open: no hard limit can be set above it. */
 export const MOST_OPEN_FILES = 1_048_576;
 
-const words = z.union([z.array(anyText), leaf(parseCommand, 'python train.py')]);
+const words = either(Array.isArray, list(anyText), leaf(parseCommand, 'python train.py'));
 const path = matching(/^[^\n]+$/, 'a path', './file');
 
 const version = leaf(
@@ -46,10 +56,7 @@ export function splitAssignment(text: string): [name: string, value: string | nu
 }
 
 const variables = converted(
-  z.union([
-    z.record(z.string(), z.nullable(anyText)),
-    converted(z.array(leaf(splitAssignment, 'NAME=value')), Object.fromEntries),
-  ]),
+  either(isData, mapping(nullable(anyText)), converted(list(leaf(splitAssignment, 'NAME=value')), Object.fromEntries)),
   (given: Record<string, string | null>) => {
     const bad = Object.keys(given).find((name) => !/^[A-Za-z_][\w.-]*$/.test(name));
     if (bad === undefined) return given;
@@ -60,7 +67,8 @@ const variables = converted(
   },
 );
 
-const build = z.union([
+const build = either(
+  isData,
   converted(
     section({
       context: optional(path, 'The folder to build. Default: .'),
@@ -71,7 +79,7 @@ const build = z.union([
     (given) => ({ ...given, context: given.context ?? '.' }),
   ),
   converted(path, (context) => ({ context })),
-]);
+);
 
 const dataset = section({
   samples: optional(count(1, MOST_SAMPLES, '1281167'), 'Samples, all ranks together. Absent: an endless stream.'),
@@ -90,7 +98,7 @@ const dataset = section({
 const limits = section({
   shm: optional(largeSize, 'A fixed size for /dev/shm.'),
   nofile: optional(count(16, MOST_OPEN_FILES, '65536'), 'A fixed limit on open files.'),
-  memlock: optional(leaves.sizeOrUnlimited, 'A fixed limit on locked memory, or unlimited.'),
+  memlock: optional(sizeOrUnlimited, 'A fixed limit on locked memory, or unlimited.'),
   memory: optional(largeSize, 'A limit on RAM, /dev/shm included.'),
   pids: optional(count(1, 4_194_304, '4096'), 'A limit on processes and threads.'),
 });
@@ -98,7 +106,7 @@ const limits = section({
 const host = section({
   memory: optional(largeSize, "The machine's RAM."),
   nofile_max: optional(count(16, 2 ** 31, '20000'), 'The most open files that the engine can grant.'),
-  memlock_max: optional(leaves.sizeOrUnlimited, 'The most locked memory that the engine can grant.'),
+  memlock_max: optional(sizeOrUnlimited, 'The most locked memory that the engine can grant.'),
   max_map_count: optional(count(1, 2 ** 32, '1048576'), "The machine's vm.max_map_count. Default: 65530."),
   cpus: optional(count(1, 65_536, '64'), 'Cores that the job sees. Thread pools grow with them.'),
   platform: optional(choice(...PLATFORMS), 'Where the engine runs, for advice on its settings.'),
@@ -112,12 +120,13 @@ const outputs = section({
   devcontainer: optional(path, 'A devcontainer.json.'),
 });
 
-const gpus = z.union([
-  converted(z.array(anyText), (ids) => (ids.length > 0 ? parseGpuIds(ids) : 0)),
+const gpus = either(
+  Array.isArray,
+  converted(list(anyText), (ids) => (ids.length > 0 ? parseGpuIds(ids) : 0)),
   leaf(parseGpus, '1', { type: ['integer', 'string'] }),
-]);
+);
 
-export const configSchema = section({
+const KEYS = {
   version: optional(version, 'The version of this format.'),
   name: optional(matching(/^[^\n]{1,200}$/, 'a name', 'resnet50'), "The job's name. Default: the folder's."),
   image: optional(leaf(parseImage, 'pytorch/pytorch'), 'The image to run, or the tag to give a build.'),
@@ -144,7 +153,7 @@ export const configSchema = section({
     leaf(parseDuration, '30s', { type: ['string', 'number'] }),
     'How long a stop waits before it kills.',
   ),
-  compose: optional(z.record(z.string(), z.unknown()), 'Other keys for the emitted Compose service.'),
+  compose: optional(mapping(conversion((value) => value)), 'Other keys for the emitted Compose service.'),
   gpus: optional(gpus, 'A count, all, or a list of ids. Default: 0.'),
   ranks: optional(count(1, 1024, '4'), 'Training processes on each machine. Default: one for each GPU.'),
   nodes: optional(count(1, 100_000, '2'), 'Machines. Default: 1.'),
@@ -160,15 +169,16 @@ export const configSchema = section({
   dataset: optional(dataset, 'The training data.'),
   epochs: optional(count(1, 1e9, '90'), 'Epochs in a run. Later ones cost a little more than the first. Default: 1.'),
   overlap: optional(flag, 'Whether loaders may run at the same time. Default: true.'),
-  loaders: leaves.hinted(loaders, {
-    description: "The script's DataLoaders, by name. They describe the script and do not change it.",
-  }),
+  loaders: required(loaders, "The script's DataLoaders, by name. They describe the script and do not change it."),
   limits: optional(limits, 'Fixed grants, which are held against the needs.'),
   host: optional(host, 'Facts about the machine that runs the job.'),
   outputs: optional(outputs, 'The files that trainrun emit keeps fresh.'),
-});
+};
 
-export function withDefaults({ version: _, ...config }: z.output<typeof configSchema>): Job {
+export const CONFIG_KEYS = Object.keys(KEYS);
+export const configSchema = section(KEYS);
+
+export function withDefaults({ version: _, ...config }: InferOutput<typeof configSchema>): Job {
   const gpuChoice = config.gpus ?? 0;
   return {
     ...config,

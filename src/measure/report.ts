@@ -1,59 +1,59 @@
-import * as z from 'zod/mini';
+import * as v from 'valibot';
 
 /** What templates/probe writes for one process. The job can write there too, so it is checked like any input. */
 
-const amount = z.int().check(z.gte(0));
-const maybe = z.nullish(amount);
+const amount = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+const maybe = v.nullish(amount);
 
-const field = z.object({
-  name: z.string(),
-  count: z.int().check(z.gte(1)),
+const field = v.object({
+  name: v.string(),
+  count: v.pipe(amount, v.minValue(1)),
   /** Of the largest storage, and of the part of it that the tensor shows. */
   bytes: amount,
   own_bytes: amount,
-  shape: z.array(amount),
-  dtype: z.string(),
-  array: z.boolean(),
-  kept: z.nullable(z.object({ peak: amount, peak_at: amount, carried: amount })),
+  shape: v.array(amount),
+  dtype: v.string(),
+  array: v.boolean(),
+  kept: v.nullable(v.object({ peak: amount, peak_at: amount, carried: amount })),
 });
 
-const loader = z.object({
-  batch_size: z.int().check(z.gte(1)),
+const loader = v.object({
+  batch_size: v.pipe(amount, v.minValue(1)),
   num_workers: amount,
   prefetch_factor: amount,
-  pin_memory: z.boolean(),
-  persistent_workers: z.boolean(),
+  pin_memory: v.boolean(),
+  persistent_workers: v.boolean(),
   dataset_length: maybe,
   /** Batches in an epoch, as the loader says and as they were counted. */
   length: maybe,
   whole_epoch: maybe,
-  default_collate: z.boolean(),
-  shuffled: z.boolean(),
+  default_collate: v.boolean(),
+  shuffled: v.boolean(),
   batches: amount,
   inspected_at: amount,
   epochs: amount,
-  fields: z.array(field),
+  fields: v.array(field),
 });
 
-const report = z.object({
-  since: z.optional(z.number()),
-  until: z.number(),
-  overlap: z.boolean(),
+const report = v.object({
+  since: v.optional(v.number()),
+  until: v.number(),
+  overlap: v.boolean(),
   memory: amount,
   worker_memory: amount,
   shm_before: maybe,
-  cache: z.object({ tensors: amount, arrays: amount, shared: amount }),
+  cache: v.object({ tensors: amount, arrays: amount, shared: amount }),
   local_ranks: maybe,
   world: maybe,
-  sharing_strategy: z.enum(['file_descriptor', 'file_system']),
-  start_method: z.optional(z.enum(['fork', 'spawn', 'forkserver'])),
-  faults: z.array(z.string()),
-  loaders: z.array(loader),
+  sharing_strategy: v.picklist(['file_descriptor', 'file_system']),
+  start_method: v.optional(v.picklist(['fork', 'spawn', 'forkserver'])),
+  faults: v.array(v.string()),
+  loaders: v.array(loader),
 });
 
-export type FieldReport = z.output<typeof field>;
-export type LoaderReport = z.output<typeof loader>;
-export type RankReport = z.output<typeof report>;
+export type FieldReport = v.InferOutput<typeof field>;
+export type LoaderReport = v.InferOutput<typeof loader>;
+export type RankReport = v.InferOutput<typeof report>;
 
 export interface Reports {
   sawPython: boolean;
@@ -65,7 +65,7 @@ export interface Reports {
 export function reportsOf(files: Map<string, string>): Reports {
   const processes = [...files].flatMap(([name, text]) => {
     try {
-      return name.endsWith('.json') ? report.parse(JSON.parse(text)) : [];
+      return name.endsWith('.json') ? v.parse(report, JSON.parse(text)) : [];
     } catch {
       return [];
     }

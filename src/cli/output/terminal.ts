@@ -5,7 +5,9 @@ import { printable } from '../../base/words.js';
 import type { Variables } from '../../job/variables.js';
 import { formatFinding, labelled } from './findings.js';
 
-export type Colors = ReturnType<typeof colors.createColors>;
+type Colors = Record<'bold' | 'dim' | 'red' | 'yellow' | 'green' | 'cyan', (text: string) => string>;
+
+const NO_COLORS: Colors = { bold: String, dim: String, red: String, yellow: String, green: String, cyan: String };
 
 /** One of the standard outputs. */
 export class Output {
@@ -20,7 +22,7 @@ export class Output {
   ) {
     this.isTerminal = isTerminal(fd);
     this.lively = this.isTerminal && !env.NO_COLOR && env.TERM !== 'dumb';
-    this.colors = colors.createColors(this.lively);
+    this.colors = this.lively ? colors.createColors(true) : NO_COLORS;
   }
 
   get stream(): NodeJS.WriteStream {

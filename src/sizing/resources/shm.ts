@@ -1,4 +1,5 @@
 import { dockerSize, formatCount, formatSize, GiB, roundUp, sum } from '../../base/units.js';
+import { plural } from '../../base/words.js';
 import type { Job } from '../../job/job.js';
 import {
   isShared,
@@ -11,6 +12,7 @@ import {
   perKeptBatch,
   type Running,
   type Scene,
+  workersIn,
 } from '../load.js';
 import { ncclShare } from '../nccl.js';
 import { batchesFormula, eachRank, fixedCeiling, type Resource, type Share } from '../resource.js';
@@ -21,6 +23,7 @@ export const shm: Resource = {
     ...scene.loads
       .filter(isShared)
       .flatMap((load) => loaderShares(scene, load).map((share) => eachRank(scene.job, share))),
+    processPages(scene),
     ...cacheShares(scene),
     ...ncclShare(scene.job),
   ],
@@ -90,6 +93,14 @@ function inheritedWindow(job: Job, load: Load): number {
   if (!keep || !keepsShared(load) || job.start_method !== 'fork' || persistent_workers) return 0;
   const batches = keep.batches !== 'epoch' ? keep.batches : keep.across_epochs ? load.epoch : 0;
   return batches * perKeptBatch(load, sharedBytes);
+}
+
+/** The OpenMP runtime registers each process in a file of its own. A launcher also has semaphores for each rank. */
+function processPages(scene: Scene): Share {
+  const { ranks, nodes, sharing_strategy } = scene.job;
+  const helpers = sharing_strategy === 'file_system' ? sum(scene.loads, ({ loader }) => loader.num_workers) : 0;
+  const pages = ranks * (1 + workersIn(scene) + helpers) + (ranks * nodes > 1 ? 1 + 2 * ranks : 0);
+  return { label: 'a page for each process', value: pages * PAGE, formula: plural(pages, 'page'), least: 0 };
 }
 
 function cacheShares({ job, loads }: Scene): Share[] {
