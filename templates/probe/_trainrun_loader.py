@@ -87,7 +87,8 @@ class Loader:
 
     def is_open(self) -> bool:
         """Whether its queue may hold batches."""
-        alive = self.iterator is not None and self.iterator() is not None
+        iterator = self.iterator() if self.iterator else None
+        alive = iterator is not None and not getattr(iterator, "_shutdown", False)
         return alive and self.in_epoch < (self.arguments["length"] or sys.maxsize)
 
     def census(self, latest: int) -> dict[str, int]:

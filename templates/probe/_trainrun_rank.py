@@ -14,9 +14,10 @@ from typing import Any, Callable
 from _trainrun_batch import held_by, is_tensor, storage_bytes, storage_of
 from _trainrun_loader import Loader
 
-# The first batches are always looked at. After that the probe takes at most this share of the time.
+# The first batches are always looked at. After that the probe has some seconds' credit, and a share of the time.
 ALWAYS = 24
-DUTY = 0.015
+CREDIT = 0.05
+DUTY = 0.02
 REPORT_SECONDS = 0.25
 
 
@@ -33,7 +34,7 @@ class Rank:
         self.built_at: dict[Loader, float] = {}
         self.starting_now: Loader | None = None
         self.facts: dict[str, Any] = {"overlap": False, "memory": 0, "worker_memory": 0, "cache": {}, "faults": []}
-        self.rest_until = 0.0
+        self.rest_until = 0.0  # The time by which the probe will have earned what it has spent.
         self.written_at = 0.0
         self.most_shared = 0
 
@@ -120,17 +121,20 @@ class Rank:
             return
         record.batches += 1
         record.in_epoch += 1
+        if record.in_epoch == record.arguments["length"]:  # A loop that knows the length may never ask for more.
+            record.whole_epoch = max(record.in_epoch, record.whole_epoch or 0)
         start = time.monotonic()
         if start < self.rest_until and record.batches > ALWAYS:
             return
         if any(other is not record and other.is_open() for other in self.loaders):
             self.facts["overlap"] = True
         record.inspect(batch)
-        if record.batches in (2, 16, 64):
+        if record.batches in (2, ALWAYS):
             self._note_workers(iterator)
         if record.batches <= 4 or start - self.written_at > REPORT_SECONDS:
             self.write()
-        self.rest_until = start + (time.monotonic() - start) / DUTY
+        if record.batches > ALWAYS:
+            self.rest_until = max(self.rest_until, start - CREDIT / DUTY) + (time.monotonic() - start) / DUTY
 
     def ended(self, iterator: Any) -> None:
         record = self.records.get(iterator)
@@ -179,16 +183,16 @@ class Rank:
         """Frameworks build a loader again with a sampler of their own, and never iterate the first."""
         if record.first_started is not None:
             return False
-        later = self.loaders[self.loaders.index(record) + 1 :]
-        return any(other.dataset_id == record.dataset_id and other.kind == record.kind for other in later)
+        position = self.loaders.index(record)
+        rivals = [other for at, other in enumerate(self.loaders) if at > position or other.first_started is not None]
+        return any(other.dataset_id == record.dataset_id and other.kind == record.kind for other in rivals)
 
 
 def _is_rebuilt(old: Loader, new: Loader, built_at: float) -> bool:
     if old.first_started is None or old.first_started > built_at or old.kind != new.kind or old.is_open():
         return False
-    gone = old.loader() is None
     same_length = old.arguments["dataset_length"] == new.arguments["dataset_length"]
-    return (gone or same_length) if old.site == new.site else (gone and same_length)
+    return same_length or (old.site == new.site and old.loader() is None)
 
 
 def _call_site() -> tuple[tuple[str, int], ...]:

@@ -40,7 +40,7 @@ export class Screen {
   /** Presses Enter at each new question until this one comes, or the program ends. */
   async enterUntil(question = /exit=\d/) {
     for (let last = ''; ; ) {
-      const open = () => this.text.match(/^\? .{4}.*/m)?.[0].slice(0, 24);
+      const open = () => this.text.match(/^\? \S+(?= )/m)?.[0];
       await until(() => /exit=\d/.test(this.text) || (open() && open() !== last));
       if (/exit=\d/.test(this.text) || this.text.match(question)) return;
       last = open();
