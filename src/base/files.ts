@@ -3,7 +3,7 @@ import { decode, type SavedText } from './encoding.js';
 import { errorCode, failure, messageOf, type TrainrunError } from './finding.js';
 import { formatSize, MiB } from './units.js';
 
-export const MAX_FILE_BYTES = 8 * MiB;
+const MAX_FILE_BYTES = 8 * MiB;
 
 /** The file's text in whatever encoding it was saved, or undefined if there is no such file. */
 export function readIfThere(path: string, maxBytes = MAX_FILE_BYTES): SavedText | undefined {

@@ -57,7 +57,7 @@ export function parseYaml(text: string, file: string): YamlNode[] {
   } catch (caught) {
     if (!(caught instanceof YAMLException)) throw caught;
     const line = (caught.mark?.line ?? 0) + 1;
-    const finding = error('yaml', `this is not valid YAML: ${caught.reason}`, syntaxFix(caught.reason));
+    const finding = error('yaml', `this is not valid YAML: ${caught.reason}`, syntaxFix(caught.reason, text));
     throw new TrainrunError([{ ...finding, file, line }]);
   }
 }
@@ -225,7 +225,10 @@ function closeBracket(text: string, node: YamlList | YamlMap): void {
   if (rest.test(text)) node.end = rest.lastIndex;
 }
 
-function syntaxFix(reason: string): string {
+function syntaxFix(reason: string, text: string): string {
+  if (/^```/m.test(text)) return 'remove the ``` lines, which came from Markdown';
+  if (/(^|:) *\u00a0/m.test(text))
+    return 'the file has no-break spaces, as from a web page: retype them as plain spaces';
   if (/tab/.test(reason)) return 'indent with spaces only';
   if (/twice/.test(reason)) return 'keep one of the two';
   if (/expand|depth/i.test(reason)) return `nest at most ${MAX_DEPTH} levels, and use fewer aliases of aliases`;

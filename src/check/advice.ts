@@ -10,7 +10,7 @@ export function adviceFor(repair: Repair, format: Format): string {
     .join(', and ');
 }
 
-export function flagFor(key: Key, value: number): string {
+function flagFor(key: Key, value: number): string {
   return (
     {
       shm: `--shm-size=${spell(value, 'script')}`,

@@ -8,6 +8,8 @@ import type { Context, EngineOptions } from './context.js';
 import { configPath } from './load-job.js';
 
 export function connectTo({ env }: Context, { context, host }: EngineOptions): Promise<Engine> {
+  // Ctrl-C cancels, unless a step that must tidy up first is listening too.
+  process.on('SIGINT', () => process.listenerCount('SIGINT') === 1 && process.exit(EXIT.cancelled));
   return connect({ env, home: homedir(), platform: process.platform, context, host });
 }
 

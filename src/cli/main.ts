@@ -7,7 +7,12 @@ import { OutputClosed, Terminal } from './output/terminal.js';
 import { buildProgram } from './program.js';
 
 /** Runs one command line and resolves to its exit code. `root` is the package's folder. */
-export async function main(argv: string[], root: string): Promise<number> {
+export function main(argv: string[], root: string): Promise<number> {
+  // Only reporting a failure can fail here, and then there is nowhere left to say so.
+  return run(argv, root).catch(() => EXIT.closedPipe);
+}
+
+async function run(argv: string[], root: string): Promise<number> {
   const { env } = process;
   const terminal = new Terminal(env);
   const dashes = argv.indexOf('--');

@@ -46,7 +46,7 @@ export const emitCompose: Emitter = (input) => {
 };
 
 /** Compose sets the soft and hard limit from one number too, but merges overrides reliably only in this form. */
-export function composeUlimit(value: number): Data {
+function composeUlimit(value: number): Data {
   return { soft: value, hard: value };
 }
 

@@ -204,6 +204,6 @@ function nodeFindings({ job, spec, plan }: EmitInput): Finding[] {
 }
 
 /** Kubernetes expands $(NAME) in commands and values, and reads $$ as $. */
-export function escapeDollars(text: string): string {
+function escapeDollars(text: string): string {
   return text.replace(/\$+\(?/g, (run) => (run === '$' ? run : run.replaceAll('$', '$$$$')));
 }

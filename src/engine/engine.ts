@@ -67,10 +67,7 @@ export async function connect(settings: Settings): Promise<Engine> {
   throw failure('no_engine', `no container engine answers. Tried:\n${tried.join('\n')}`, fix, EXIT.engine);
 }
 
-export function negotiate(
-  { ApiVersion: newest, MinAPIVersion: oldest = OLDEST_API }: Version,
-  endpoint: Endpoint,
-): string {
+function negotiate({ ApiVersion: newest, MinAPIVersion: oldest = OLDEST_API }: Version, endpoint: Endpoint): string {
   const isBefore = (a: string, b: string): boolean => {
     const [[majorA = 0, minorA = 0], [majorB = 0, minorB = 0]] = [a.split('.').map(Number), b.split('.').map(Number)];
     return (majorA - majorB || minorA - minorB) < 0;

@@ -21,7 +21,7 @@ export function parseCommand(text: string): string[] {
   return words;
 }
 
-export function splitWords(text: string): string[] {
+function splitWords(text: string): string[] {
   try {
     return split(text);
   } catch {

@@ -35,7 +35,7 @@ export const sizeOrUnlimited = leaf(
   NUMERIC,
 );
 
-export function parseLargeSize(text: string): number {
+function parseLargeSize(text: string): number {
   const bytes = parseSize(text);
   if (bytes >= MiB) return bytes;
   throw new BadValue(`${quoted(text)} is only ${formatCount(bytes)} bytes`, 'add a unit, such as 512m or 8g');

@@ -6,8 +6,8 @@ import { anyText, choice, count, countBetween, flag, leaf, size } from './leaves
 import { parseDtype, parseShape, parseTensor, tensorOf } from './shape.js';
 
 export const MOST_SAMPLES = 1e15;
-export const MOST_WORKERS = 4096;
-export const LARGEST_BATCH = 1e9;
+const MOST_WORKERS = 4096;
+const LARGEST_BATCH = 1e9;
 const NUMERIC = { type: ['string', 'number'] };
 
 const tensor = leaf((text) => ({ ...parseTensor(text), count: 1 }), '3x224x224 float32', NUMERIC);

@@ -82,8 +82,9 @@ function withoutNulls(data: Data, depth = 0): Data {
   return Object.fromEntries(entries);
 }
 
-/** Tabs alone, or the no-break spaces of a web page, indent without ambiguity. Tabs mixed with spaces are left to fail. */
+/** Tabs alone, or a web page's no-break spaces before a value, are not ambiguous. Tabs mixed with spaces are left to fail. */
 function withPlainIndentation(text: string): string {
-  const spaced = text.replace(/^[ \u00a0]+/gm, (indent) => ' '.repeat(indent.length));
+  if (!text.includes('\t') && !text.includes('\u00a0')) return text;
+  const spaced = text.replace(/^[-\s]*(?:[\w.-]+:[ \u00a0]*)?/gm, (start) => start.replaceAll('\u00a0', ' '));
   return /^\t* +[^\s#]/m.test(spaced) ? spaced : spaced.replace(/^\t+/gm, (tabs) => '  '.repeat(tabs.length));
 }

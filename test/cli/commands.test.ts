@@ -218,6 +218,19 @@ describe('check', () => {
     expect(readFileSync(sandbox.path('compose.yaml'))).toEqual(Buffer.from(mark + COMPOSE + added, encoding));
   });
 
+  test("the diff hides a neighbouring line's secret", async () => {
+    const sandbox = new Sandbox({
+      'compose.yaml':
+        'services:\n  train:\n    environment:\n      DB_PASSWORD: hunter2\n      URL: "pg://me:hunter2@db"\n',
+    });
+    const { stdout } = await sandbox.trainrun('check --fix');
+    expect([
+      stdout.includes('DB_PASSWORD: (hidden)'),
+      stdout.includes('hunter2'),
+      sandbox.read('compose.yaml').includes('hunter2'),
+    ]).toEqual([true, false, true]);
+  });
+
   test('never runs or edits a script', async () => {
     const script = 'touch ran; docker run $(touch ran2) --gpus all --shm-size 1m pytorch/pytorch `touch ran3`\n';
     const sandbox = new Sandbox({ 'run.sh': script });

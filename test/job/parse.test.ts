@@ -117,6 +117,7 @@ test.each([
   ['CRLF', (text) => text.replaceAll('\n', '\r\n')],
   ['tabs', (text) => text.replace(/^( {2})+/gm, (spaces) => '\t'.repeat(spaces.length / 2))],
   ['no-break spaces', (text) => text.replace(/^ +/gm, (spaces) => '\u00a0'.repeat(spaces.length))],
+  ['no-break spaces after keys', (text) => text.replace(/^( *\w+): /gm, '$1:\u00a0')],
   ['True and no', (text) => text.replaceAll(': true', ': True').replaceAll(': false', ': no')],
   ['quoted numbers', (text) => text.replace(/: (\d+)$/gm, ': "$1"')],
   ['thousands', (text) => text.replace('1281167', '1,281,167')],
@@ -148,6 +149,7 @@ test('mount sources as people write them', () => {
 
 test.each([
   ['tabs mixed with spaces', 'loaders:\n  train:\n\tbatch_size: 8\n', /spaces only/],
+  ['a Markdown fence', `\`\`\`yaml\n${LOADERS}\`\`\`\n`, /came from Markdown/],
   ['a key twice', `${LOADERS}gpus: 1\ngpus: 2\n`, /twice/],
   ['two documents', `${LOADERS}---\ngpus: 1\n`, /one mapping/],
   ['deep nesting', `a: ${'['.repeat(5000)}`, /at most 64 levels/],

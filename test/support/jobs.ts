@@ -1,7 +1,7 @@
 import { parseJob, plan, TrainrunError } from '../../src/index.js';
 import { config } from './cli.js';
 
-export const [KiB, MiB, GiB] = [2 ** 10, 2 ** 20, 2 ** 30];
+export const [MiB, GiB] = [2 ** 20, 2 ** 30];
 /** One batch of the usual loader in /dev/shm: 32 images, and a page of labels. */
 export const BATCH = 32 * 3 * 224 * 224 * 4 + 4096;
 

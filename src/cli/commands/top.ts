@@ -21,7 +21,6 @@ export const top: Action<Options> = async (context, options, [name]) => {
   const { container, state, own } = await findContainer(context, options, name, { anyContainer: true, running: true });
   const inside = await lookInside(container, context.templates);
   if ('why' in inside) throw failure('unverified', `cannot look into ${state.name}: ${inside.why}`, '', EXIT.finding);
-  process.on('SIGINT', () => process.exit(EXIT.cancelled));
 
   const watcher = new Watcher(own ? expectedNeeds(context, options) : {});
   let drawn = 0;

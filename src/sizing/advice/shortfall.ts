@@ -16,7 +16,7 @@ export function shortfalls(job: Job, limits: Limits): Finding[] {
   });
 }
 
-export function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling): Finding {
+function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling): Finding {
   const amount = (value: number): string => formatAmount(name, value);
   const largest = limit.terms.toSorted((a, b) => b.value - a.value)[0];
   const doomed = ceiling.value < limit.floor;
