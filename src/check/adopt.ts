@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { type Data, isData, unlessEmpty } from '../base/data.js';
-import { readable } from '../base/finding.js';
+import { readable, TrainrunError } from '../base/finding.js';
 import { dataOf, itemsOf, nodeAt, textOf, type YamlNode } from '../base/yaml-tree.js';
 import { isGenerated } from '../emit/target.js';
 import { parseMount } from '../job/mount.js';
 import { COMPOSE_FILES, withCompanions } from './discover.js';
 import { composeSubject } from './formats/compose.js';
-import { servicesOf } from './formats/compose-project.js';
+import { type Service, servicesOf } from './formats/compose-project.js';
 import { yamlFile } from './formats/yaml-file.js';
 import { trainingSubjects } from './select.js';
 import type { ReadFile } from './subject.js';
@@ -21,11 +21,7 @@ export interface OwnCompose {
 export function ownCompose(folder: string, read: ReadFile): OwnCompose | undefined {
   const file = COMPOSE_FILES.map((name) => join(folder, name)).find((path) => read(path) !== undefined);
   if (!file || isGenerated(read(file) ?? '')) return undefined;
-  const services = servicesOf(
-    withCompanions(file, read).map((path) => yamlFile(path, read(path) ?? '')),
-    read,
-    {},
-  );
+  const services = servicesIn(file, read);
   const name = trainingSubjects(services.map(composeSubject), undefined, true)[0]?.name;
   const service = services.find((one) => one.name === name);
   if (!service) return { file };
@@ -44,6 +40,20 @@ export function ownCompose(folder: string, read: ReadFile): OwnCompose | undefin
     mounts: unlessEmpty(mounts.filter((mount) => readable(() => parseMount(mount)))),
   };
   return { file, service: { name: service.name, patch } };
+}
+
+/** A file that cannot be read has nothing to offer, and is still the user's. */
+function servicesIn(file: string, read: ReadFile): Service[] {
+  try {
+    return servicesOf(
+      withCompanions(file, read).map((path) => yamlFile(path, read(path) ?? '')),
+      read,
+      {},
+    );
+  } catch (caught) {
+    if (caught instanceof TrainrunError) return [];
+    throw caught;
+  }
 }
 
 function shortMount(node: YamlNode): string {

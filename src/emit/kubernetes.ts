@@ -65,7 +65,17 @@ export function shmVolume(name: string, bytes: number): Data {
 
 function podSpecOf(input: EmitInput, findings: Finding[]): Data {
   const { job, spec, plan } = input;
-  const memory = spec.limits.memory ?? roomyMemory(plan.limits.memory.need);
+  const fixedShm = job.limits.shm ?? 0;
+  const memory =
+    spec.limits.memory ?? roomyMemory(plan.limits.memory.need + Math.max(0, fixedShm - plan.limits.shm.need));
+  if (fixedShm > memory)
+    findings.push(
+      warning(
+        'k8s_shm',
+        "a pod's /dev/shm cannot be larger than its memory limit, so it is cut to that",
+        'raise limits.memory',
+      ),
+    );
   if (spec.limits.memory === null && job.model_memory === undefined) findings.push(assumedModelFinding());
   // The kubelet would cut a larger volume down to the memory limit without a word.
   const shm = Math.min(memory, spec.limits.shm ?? job.limits.shm ?? roomyShm(plan.limits.shm.need));

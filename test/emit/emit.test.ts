@@ -122,6 +122,7 @@ describe('kubernetes', () => {
     ['k8s_secret', { env: { KEY: null } }],
     ['k8s_gpus', { gpus: 'all', ranks: 2 }],
     ['k8s_variable', { image: 'a:${TAG}' }],
+    ['k8s_shm', { limits: { shm: '32g', memory: '8g' } }],
     ['k8s_user', { user: 'me' }],
     ['k8s_pids', { limits: { pids: 999 } }],
     ['k8s_launcher', { nodes: 2, command: 'torchrun --standalone train.py' }],
@@ -139,6 +140,10 @@ describe('kubernetes', () => {
         encoding: 'utf8',
       }),
     ).toBe('200\na b\n');
+  });
+
+  test('the memory limit includes a fixed /dev/shm', () => {
+    expect(emit('kubernetes', jobWith({ limits: { shm: '32g' } })).text).toMatch(/memory: 44Gi[\s\S]*sizeLimit: 32Gi/);
   });
 
   test('what Kubernetes would expand is escaped', () => {

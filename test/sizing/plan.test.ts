@@ -52,7 +52,8 @@ test('caches', () => {
   };
   expect(added({ cache: 'shared' })).toEqual([10, 10]);
   expect(added({ cache: 'ram' })).toEqual([0, 20]);
-  expect(added({ cache: 'ram', stored_as: 'tensors' }, { start_method: 'spawn' })).toEqual([20, 38]);
+  // The private copy is gone before the workers take their 1.3 GiB a rank.
+  expect(added({ cache: 'ram', stored_as: 'tensors' }, { start_method: 'spawn' })).toEqual([20, 37]);
   expect(added({ cache: 'ram', stored_as: 'arrays' }, { start_method: 'spawn' })).toEqual([0, 140]);
 });
 

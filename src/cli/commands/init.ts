@@ -140,6 +140,12 @@ async function startingPoint(
     .map(splitAssignment)
     .map(([name, path]) => [parseTarget(name), path ?? USUAL_FILES[parseTarget(name)]]);
   const usual = !own || options.force ? USUAL_FILES.compose : service ? undefined : 'compose.trainrun.yaml';
+  if (own && !service && !config && !options.force && asked.length === 0) {
+    context.terminal.remark(
+      'note',
+      `${own.file} is yours and has no training service, so the job gets ${usual}; --force writes compose.yaml instead`,
+    );
+  }
   answers.set({
     outputs:
       asked.length > 0

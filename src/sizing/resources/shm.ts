@@ -60,6 +60,9 @@ function loaderShares({ job, loads }: Scene, load: Running): Share[] {
   const forksLater = loads.slice(1).some((other) => other.loader.persistent_workers && isShared(other));
   const inherits = load === loads[0] && forksLater && job.overlap && job.start_method === 'fork' && !load.pinned;
   const received = inherits ? Math.min((num_workers - 1) * prefetch_factor + 1, load.epoch) : 0;
+  // The threads of one epoch's queues may still hold their semaphores when the next epoch makes its own.
+  const sets = job.epochs > 1 && !load.loader.persistent_workers ? 2 : 1;
+  const semaphores = (4 * num_workers + 9) * PAGE;
   return [
     {
       label: `${name}: batches`,
@@ -83,7 +86,12 @@ function loaderShares({ job, loads }: Scene, load: Running): Share[] {
       formula: `${received} × ${formatSize(batch)}`,
       least: 0,
     },
-    { label: `${name}: semaphores`, value: (4 * num_workers + 9) * PAGE, formula: `(4 × ${num_workers} + 9) pages` },
+    {
+      label: `${name}: semaphores`,
+      value: sets * semaphores,
+      formula: `(4 × ${num_workers} + 9) pages${sets > 1 ? ' × 2 epochs' : ''}`,
+      least: semaphores,
+    },
   ];
 }
 
