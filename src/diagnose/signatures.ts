@@ -28,7 +28,8 @@ const AGAIN = '(resource temporarily unavailable|errno 11(?!\\d)|eagain)';
 const NEW_THREAD =
   '(pthread_?create|thread creation|(create|start|spawn) (a )?(new )?(os )?thread|thread:|threadpoolbuild|clone3)';
 const THREAD_CUES = 'pthread|thread creation|new thread|os thread|spawn thread|create thread|threadpoolbuild';
-const SHARED_FILE = '(<?filename not specified|<?/?torch_\\d|</torch_|/dev/shm/)';
+/** Pasted into Markdown, a name in angle brackets vanishes and leaves only what followed it. */
+const SHARED_FILE = '(<?filename not specified|<?/?torch_\\d|</torch_|/dev/shm/|:|at /|to the right size)';
 const GPU_OOM = '(cuda|hip) (runtime )?error.{0,20} out of memory|cudaerrormemoryallocation';
 
 export const SIGNATURES: Signature[] = [
@@ -124,8 +125,8 @@ export const SIGNATURES: Signature[] = [
 
   // Words that look like a limit and are not.
   {
-    cues: 'shared memory|shared data',
-    line: 'out of resources?:? shared memory|too much shared (data|memory)|shared memory.{0,40}(hardware limit|per block)|dynamic shared memory',
+    cues: 'shared memory|shared data|hardware limit',
+    line: 'out of resources?:? shared memory|out of resource.{0,80}hardware limit|too much shared (data|memory)|shared memory.{0,40}(hardware limit|per block)|dynamic shared memory',
     cause: 'not_limits',
     confidence: 'certain',
     summary: "this shared memory is a GPU kernel's on-chip memory, not /dev/shm",
@@ -349,7 +350,7 @@ export const SIGNATURES: Signature[] = [
   {
     cues: 'temporarily|blockingioerror',
     line: AGAIN,
-    after: 'os.fork|fork_exec|std::system_error|omp: error #34|pthread',
+    after: 'os.fork|fork_exec|std::system_error|omp: (system )?error|pthread',
     cause: 'pids',
     confidence: 'likely',
   },
@@ -383,6 +384,14 @@ export const SIGNATURES: Signature[] = [
     or: 'seccomp',
   },
 
+  {
+    cues: 'not permitted',
+    line: 'what\\(\\): operation not permitted',
+    after: 'std::system_error',
+    cause: 'seccomp',
+    confidence: 'likely',
+  },
+
   // Locked memory.
   {
     cues: 'ibv reg|ibv create|register memory',
@@ -397,8 +406,8 @@ export const SIGNATURES: Signature[] = [
     confidence: 'possible',
   },
   {
-    cues: 'ibv reg|ibv create|register memory|register mr|to mlock',
-    line: 'ibv_(reg_(dmabuf_)?mr|create_(qp|cq|srq)).{0,100}fail|(failed|unable) to (register memory|mlock)|couldnt register mr',
+    cues: 'ibv reg|ibv create|register memory|register mr|allocate mr|to mlock|locked memory',
+    line: 'ibv_(reg_(dmabuf_)?mr|create_(qp|cq|srq)).{0,100}fail|(failed|unable) to (register memory|mlock)|couldnt (register|allocate) mr|trying to allocate some locked memory',
     cause: 'memlock',
     confidence: 'likely',
   },
@@ -425,8 +434,8 @@ export const SIGNATURES: Signature[] = [
     confidence: 'likely',
   },
   {
-    cues: 'out of memory|alloc failed|exhausted',
-    line: '(cuda|hip|mps backend|xpu) out of memory|torch.(cuda.)?outofmemoryerror|(cublas|cudnn)_status_alloc_failed|resource_?exhausted.{0,40}(oom|out of memory)',
+    cues: 'out of memory|alloc failed|exhausted|cache blocks',
+    line: '(cuda|hip|mps backend|xpu) out of memory|no available memory for the cache blocks|torch.(cuda.)?outofmemoryerror|(cublas|cudnn)_status_alloc_failed|resource_?exhausted.{0,40}(oom|out of memory)',
     cause: 'not_limits',
     confidence: 'certain',
     summary: "the GPU's own memory ran out, which no container limit affects",
@@ -457,7 +466,7 @@ export const SIGNATURES: Signature[] = [
   },
   {
     cues: 'cpuallocator|memoryerror|bad alloc|to allocate|enough memory',
-    line: 'defaultcpuallocator|(?<!of|cuda)memoryerror(:|$)|std::bad_alloc|unable to allocate [\\d.]+ [kmgt]ib for an array|not enough memory: you tried',
+    line: 'defaultcpuallocator|posix_memalign.{0,60}12 vs 0|(?<!of|cuda)memoryerror(:|$)|std::bad_alloc|unable to allocate [\\d.]+ [kmgt]ib for an array|not enough memory: you tried',
     cause: 'oom',
     confidence: 'likely',
   },
@@ -495,11 +504,11 @@ export const SIGNATURES: Signature[] = [
     fix: 'find it with df -h and df -i; free it, or mount a larger one for caches, checkpoints and /tmp',
   },
   {
-    cues: 'segmentation|sigsegv|exit code|exited with',
-    line: 'segmentation fault|sigsegv|(exit code|exited with( code)?):? (-11|139)(?!\\d)',
+    cues: 'segmentation|sigsegv|exit code|exited with|floating point|illegal',
+    line: 'segmentation fault|sigsegv|signal: (floating point|illegal)|illegal memory access|(exit code|exited with( code)?):? (-11|139)(?!\\d)',
     cause: 'not_limits',
     confidence: 'likely',
-    summary: 'native code crashed with a segmentation fault',
+    summary: 'native code crashed',
     fix: 'run with PYTHONFAULTHANDLER=1 and num_workers=0 to see where',
   },
   {
@@ -536,11 +545,43 @@ export const SIGNATURES: Signature[] = [
     fix: 'read the Original Traceback that follows',
   },
 
+  {
+    cues: 'to mmap',
+    line: 'unable to mmap.{0,300}(no such device|invalid argument)',
+    cause: 'not_limits',
+    confidence: 'likely',
+    summary: "the file's file system cannot map it",
+    fix: 'copy the file to a local disk',
+  },
+
   // Echoes: something died, and the log does not say why.
   {
-    cues: 'sigkill|killed|exit code|exited with|zero code|exit status',
-    line: 'sigkill|(^|[|\\]:\\d]|\\dz)killed($|python|torchrun|\\$)|(exit code|exited with( code)?|zero code|exit status):? (-9|137)(?!\\d)',
+    cues: 'sigkill|killed|exit code|exited|zero code|exit status|return code',
+    line: 'sigkill(?!_handler)|(^|[|\\]:\\d]|\\dz)killed($|python|torchrun|accelerate|deepspeed|cuda_|\\./|\\$)|(exit code|exited with( code)?|zero code|exit status|return code|exited \\()[:=]? (-9|137)(?!\\d)',
     cause: 'oom',
+    confidence: 'possible',
+    role: 'echo',
+  },
+  {
+    cues: 'signal aborted',
+    line: 'killed by signal: aborted',
+    cause: 'not_limits',
+    confidence: 'possible',
+    role: 'echo',
+    summary: 'native code in a worker gave up',
+    fix: 'read what it printed before this',
+  },
+  {
+    cues: 'temporarily',
+    line: 'runtimeerror: resource temporarily unavailable$',
+    cause: 'pids',
+    confidence: 'possible',
+    role: 'echo',
+  },
+  {
+    cues: 'write to file',
+    line: 'runtimeerror: unable to write to file$',
+    cause: 'shm',
     confidence: 'possible',
     role: 'echo',
   },

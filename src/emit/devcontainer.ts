@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { type Data, isData, unlessEmpty } from '../base/data.js';
-import { failure, warning } from '../base/finding.js';
+import { type Finding, failure, warning } from '../base/finding.js';
 import { editList, parseJsonc } from '../base/jsonc.js';
 import type { Mount } from '../job/job.js';
 import { sourceKind } from '../job/mount.js';
@@ -15,11 +15,12 @@ const OWNED = /^--(shm-size|ipc)=|^--ulimit=nofile=/;
 /** A new devcontainer.json, or the existing one with the limits in its runArgs and all else untouched. */
 export const emitDevcontainer: Emitter = (input) => {
   if (input.existing?.trim()) return merged(input, input.existing);
-  const text = `// runArgs holds the limits from trainrun.yaml. \`trainrun emit\` refreshes them and keeps the rest.\n${JSON.stringify(fresh(input), null, 2)}\n`;
-  return { text, findings: composeOnlyFindings(input.job, 'a dev container') };
+  const findings = composeOnlyFindings(input.job, 'a dev container');
+  const text = `// runArgs holds the limits from trainrun.yaml. \`trainrun emit\` refreshes them and keeps the rest.\n${JSON.stringify(fresh(input, findings), null, 2)}\n`;
+  return { text, findings };
 };
 
-function fresh({ job, spec, base, toFile }: EmitInput): Data {
+function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Data {
   // The workspace is the folder that holds .devcontainer, or .devcontainer.json.
   const fromFile = toFile ? base : '..';
   const root = fromFile.startsWith('..') || fromFile === '.' ? '.' : fromFile;
@@ -27,11 +28,12 @@ function fresh({ job, spec, base, toFile }: EmitInput): Data {
     rebasePath(path, root)
       .replace(/^\.(?=$|\/)|^(?=\.\.)/, (dot) => `\${localWorkspaceFolder}${dot ? '' : '/'}`)
       .replace(/^~/, `\${localEnv:HOME}`);
-  const mountOf = ({ source, target, options }: Mount): string => {
+  const mountOf = ({ source: written, target, options }: Mount): string => {
+    const source = withLocalEnv(written, findings);
     const volume = sourceKind(source) === 'volume';
-    const from = volume || sourceKind(source) === 'variable' ? source : inWorkspace(source);
+    const from = volume || source.startsWith('${localEnv:') ? source : inWorkspace(source);
     const cells = [
-      `source=${withLocalEnv(from)}`,
+      `source=${from}`,
       `target=${target}`,
       `type=${volume ? 'volume' : 'bind'}`,
       ...(options.includes('ro') ? ['readonly'] : []),
@@ -44,7 +46,7 @@ function fresh({ job, spec, base, toFile }: EmitInput): Data {
   const context = spec.build && rebasePath(spec.build.context, fromFile);
   return {
     name: spec.name,
-    image: spec.build ? undefined : withLocalEnv(requireImage(spec)),
+    image: spec.build ? undefined : withLocalEnv(requireImage(spec), findings),
     build: spec.build && {
       dockerfile: posix.join(context ?? '.', spec.build.dockerfile ?? 'Dockerfile'),
       context,
@@ -59,7 +61,7 @@ function fresh({ job, spec, base, toFile }: EmitInput): Data {
     ...(workspace && { workspaceMount: mountOf(workspace), workspaceFolder: workspace.target }),
     mounts: unlessEmpty(spec.mounts.filter((mount) => mount !== workspace).map(mountOf)),
     containerEnv: unlessEmpty(localValues(job.env)),
-    containerUser: spec.user && withLocalEnv(spec.user),
+    containerUser: spec.user && withLocalEnv(spec.user, findings),
     appPort: unlessEmpty(spec.ports.map(formatPort)),
   };
 }
@@ -109,10 +111,18 @@ function compare(runArgs: string[], flags: string[][]): { stale: number[]; missi
   return { stale, missing: [...wanted.values()] };
 }
 
-function withLocalEnv(text: string): string {
-  return mapVariables(text, ({ name, fallback }) =>
-    name === 'localWorkspaceFolder'
-      ? `\${${name}}`
-      : `\${localEnv:${name}${fallback === undefined ? '' : `:${fallback}`}}`,
-  );
+/** A dev container's default is plain text up to a colon, so one that is a relative path or holds a colon is fixed instead. */
+function withLocalEnv(text: string, findings: Finding[]): string {
+  return mapVariables(text, ({ name, fallback }) => {
+    if (fallback === undefined || !/:|^[.~]/.test(fallback))
+      return `\${localEnv:${name}${fallback === undefined ? '' : `:${fallback}`}}`;
+    findings.push(
+      warning(
+        'devcontainer_variable',
+        `a dev container cannot give \${${name}} the default ${fallback}, so that is always used`,
+        'edit the file if you need another',
+      ),
+    );
+    return fallback;
+  });
 }

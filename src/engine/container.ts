@@ -14,6 +14,7 @@ export interface ContainerState {
   oomKilled: boolean;
   created: number;
   tty: boolean;
+  autoRemove: boolean;
   command: string[];
   /** What was asked for, which need not be what is in force. */
   asked: Partial<Record<'shm' | 'nofile' | 'memory' | 'pids', number | undefined>>;
@@ -86,6 +87,7 @@ export class Container {
       oomKilled: State.OOMKilled,
       created: Date.parse(found.Created),
       tty: Config.Tty,
+      autoRemove: HostConfig.AutoRemove ?? false,
       command: Config.Cmd ?? [],
       asked: {
         shm: /^(host|container:)/.test(HostConfig.IpcMode ?? '') ? undefined : positive(HostConfig.ShmSize),
@@ -121,8 +123,9 @@ export class Container {
     );
   }
 
-  async waitForExit(seconds: number): Promise<void> {
-    await this.allowing([404], (container, options) => container.wait(options), seconds);
+  /** Its exit code, which is the only way to get that of a container that the engine removes as it ends. */
+  async waitForExit(seconds: number): Promise<number | undefined> {
+    return (await this.allowing([404], (container, options) => container.wait(options), seconds))?.StatusCode;
   }
 
   /** Removes it, or waits while the engine or another process does. */

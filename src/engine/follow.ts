@@ -12,6 +12,8 @@ export interface Following {
   tty: boolean;
   sink: Sink;
   report: (finding: Finding) => void;
+  /** Its last state, for a container that the engine removes as it ends. */
+  lastState?: Promise<ContainerState | undefined> | undefined;
 }
 
 export interface Ending {
@@ -21,7 +23,7 @@ export interface Ending {
 }
 
 /** Passes output on until the container stops, through dropped streams and an engine that restarts or hangs. */
-export async function follow({ container, stream: first, tty, sink, report }: Following): Promise<Ending> {
+export async function follow({ container, stream: first, tty, sink, report, lastState }: Following): Promise<Ending> {
   const { patience } = container.client;
   let engineWasAway = false;
 
@@ -29,7 +31,7 @@ export async function follow({ container, stream: first, tty, sink, report }: Fo
     const giveUp = Date.now() + 2 * patience * 1000;
     for (let tries = 0; ; tries++) {
       try {
-        const state = await container.state();
+        const state = (await container.state()) ?? (await lastState);
         if (state) return state;
         throw failure(
           'removed',

@@ -46,7 +46,7 @@ describe.skipIf(lacks('docker'))('the five failures', () => {
     ['E', 'e-nested-lists'],
   ])('%s: %s runs out of descriptors', async (_, name) => {
     const sandbox = example(name);
-    expect((await sandbox.train(images.new, FEW_FILES, [], 60)).stderr).toContain('Too many open files');
+    expect((await sandbox.train(images.new, FEW_FILES, [], 40)).stderr).toContain('Too many open files');
     expect(await foreseen(sandbox, '{ nofile: 1024 }')).toEqual(['nofile']);
     expect(await sandbox.trainrun('up --rm')).toMatchObject(FINISHED);
   });

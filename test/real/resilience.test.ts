@@ -31,6 +31,15 @@ describe.skipIf(lacks('docker'))('the job outlives trainrun', () => {
     expect((await second.done).code).toBe(7);
   });
 
+  test('a run that removes itself still gives its exit code', async () => {
+    const sandbox = new EngineSandbox(shellJob(WAITS));
+    await sandbox.trainrun('up -d --rm');
+    const up = await attached(sandbox);
+    await finish(sandbox);
+    expect((await up.done).code).toBe(7);
+    await expect.poll(() => sandbox.states(), { timeout: 60_000 }).toEqual({});
+  });
+
   test('Ctrl-C after reattaching only detaches', async () => {
     const sandbox = new EngineSandbox(shellJob(WAITS));
     await sandbox.trainrun('up -d');

@@ -2,8 +2,7 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EXIT, errorCode, messageOf, warning } from '../../base/finding.js';
 import type { Cause } from '../../diagnose/cause.js';
-import type { Container } from '../../engine/container.js';
-import { type Ending, follow } from '../../engine/follow.js';
+import { type Ending, type Following, follow } from '../../engine/follow.js';
 import type { Job } from '../../job/job.js';
 import { MAIN } from '../../launch/project.js';
 import { type Inside, lookInside } from '../../launch/survey.js';
@@ -16,8 +15,7 @@ import { exitCodeOf, onSignals, type Signal } from './signals.js';
 import { linkInput, passThrough } from './streams.js';
 import { Watch } from './watch.js';
 
-export interface Attendance {
-  container: Container;
+export interface Attendance extends Pick<Following, 'container' | 'lastState'> {
   stream: Duplex;
   run: string;
   job: Job;
@@ -83,7 +81,7 @@ export async function attend(context: Context, attendance: Attendance): Promise<
         detach(caught instanceof OutputClosed && errorCode(caught.cause) === 'EPIPE' ? EXIT.closedPipe : EXIT.usage),
       );
     };
-    return follow({ container, stream, tty, sink, report: (finding) => terminal.report([finding]) });
+    return follow({ ...attendance, sink, report: (finding) => terminal.report([finding]) });
   });
   const sampled = looked.then(async (first) => {
     // An engine that restarts takes the look inside with it.

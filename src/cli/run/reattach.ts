@@ -1,4 +1,5 @@
 import { EXIT, failure } from '../../base/finding.js';
+import type { ContainerState } from '../../engine/container.js';
 import { formatCommand } from '../../job/command.js';
 import { lookInside } from '../../launch/survey.js';
 import { onHost, plan } from '../../sizing/plan.js';
@@ -7,6 +8,9 @@ import type { Previous } from './previous.js';
 import { finish, type Request } from './request.js';
 import { passThrough } from './streams.js';
 import type { verifyLaunch } from './verification.js';
+
+/** In seconds: all that a timer can hold. */
+const LONGEST_WAIT = 2_000_000;
 
 /** Joins a run that is already in progress, and changes nothing about it. */
 export async function reattach(request: Request, { container, state }: Previous): Promise<number> {
@@ -29,6 +33,9 @@ export async function reattach(request: Request, { container, state }: Previous)
     'attached',
     `${run} is already running, with the settings that it started with. Ctrl-C only detaches`,
   );
+  const ended = (exitCode: number | undefined): ContainerState | undefined =>
+    exitCode === undefined ? undefined : { ...state, running: false, exitCode };
+  const lastState = state.autoRemove ? container.waitForExit(LONGEST_WAIT).then(ended, () => undefined) : undefined;
   const stream = await container.attach();
   stream.on('error', () => {}); // Whoever reads it hears of it.
   const recent = passThrough(options.json ? terminal.err : terminal.out, terminal.err);
@@ -45,6 +52,7 @@ export async function reattach(request: Request, { container, state }: Previous)
     tty: state.tty,
     input: false,
     owner: false,
+    lastState,
     json: options.json ?? false,
     look,
   });
