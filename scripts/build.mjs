@@ -9,7 +9,7 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Large libraries get files of their own, which are read only when a command needs them. */
-const SEPARATE = ['inquirer', 'dockerode', 'tar-stream'];
+const SEPARATE = ['inquirer', 'dockerode', 'tar-stream', 'diff'];
 
 /** Replaces the imports that match, and come from a matching file, with this source. */
 function replace(filter, importer, contents) {

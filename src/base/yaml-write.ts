@@ -1,4 +1,3 @@
-import { dump } from 'js-yaml';
 import { isData, type Path } from './data.js';
 
 export interface Layout {
@@ -40,11 +39,15 @@ export function inlineYaml(value: unknown): string {
     const pairs = membersOf(value).map(([key, item]) => `${inlineYaml(key)}: ${inlineYaml(item)}`);
     return pairs.length > 0 ? `{ ${pairs.join(', ')} }` : '{}';
   }
-  if (typeof value === 'boolean' || Number.isSafeInteger(value)) return String(value);
-  // Most values are simple, and js-yaml's writer takes longer to start than the rest of a file does to write.
-  if (typeof value === 'string' && !/[^ -~]/.test(value))
-    return PLAIN.test(value) && !NOT_TEXT.test(value) ? value : JSON.stringify(value);
-  return dump([value], { flowLevel: 0, quoteStyle: 'double', lineWidth: -1 }).trim().slice(1, -1);
+  if (typeof value === 'number' && !Number.isFinite(value))
+    return Number.isNaN(value) ? '.nan' : `${value < 0 ? '-' : ''}.inf`;
+  if (typeof value !== 'string') return String(value ?? null);
+  if (PLAIN.test(value) && !NOT_TEXT.test(value)) return value;
+  // A JSON string is a YAML string, once what YAML 1.1 takes for a control or a line break is escaped too.
+  return JSON.stringify(value).replace(
+    /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
 }
 
 function membersOf(value: unknown): [string | number, unknown][] {

@@ -26,7 +26,7 @@ async function run(argv: string[], root: string): Promise<number> {
       trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
     };
     let code: number = EXIT.ok;
-    await buildProgram(context, own[0], (result) => {
+    await buildProgram(context, own, (result) => {
       code = result;
     }).parseAsync(own, { from: 'user' });
     return code;

@@ -13,11 +13,7 @@ const EXAMPLES = [
   'docker run $(trainrun emit flags --preset imagenet) my-image python train.py',
 ];
 
-export function buildProgram(
-  context: Context,
-  first: string | undefined,
-  finished: (exitCode: number) => void,
-): Command {
+export function buildProgram(context: Context, words: string[], finished: (exitCode: number) => void): Command {
   const { out, err } = context.terminal;
   const program = new Command('trainrun')
     .description('Sizes, launches and explains PyTorch jobs in containers.')
@@ -30,8 +26,9 @@ export function buildProgram(
     .configureOutput({ writeOut: (text) => out.write(text), writeErr: (text) => err.write(text) })
     .addHelpText('after', examples(EXAMPLES));
 
-  // Where the first word names the command, the others need not be set up.
-  const named = COMMANDS.filter(({ usage }) => usage.split(' ')[0] === first);
+  // Setting up every command and flag takes longer than a plan, so those that this line cannot mean are left out.
+  const named = COMMANDS.filter(({ usage }) => usage.split(' ')[0] === words[0]);
+  const hasFlags = named.length === 0 || words.some((word) => word.startsWith('-'));
   for (const spec of named.length > 0 ? named : COMMANDS) {
     const command = program
       .command(spec.usage)
@@ -42,9 +39,9 @@ export function buildProgram(
       command
         .usage(`[options] ${spec.usage.replace(/^\S+ ?/, '')} [-- command...]`.replace('  ', ' '))
         .allowExcessArguments();
-    addFlags(command, 'Options:', spec.flags ?? []);
-    if (spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
-    if (spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
+    if (hasFlags) addFlags(command, 'Options:', spec.flags ?? []);
+    if (hasFlags && spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
+    if (hasFlags && spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
     command.action(async () => {
       const operands = operandsOf(spec, command, context.trailing);
       finished(await (await spec.load())(context, command.optsWithGlobals(), operands));
