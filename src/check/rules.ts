@@ -1,6 +1,7 @@
 import { error, type Finding, info, type Severity, warning } from '../base/finding.js';
 import { formatCount, formatSize, GiB, MiB, UNLIMITED } from '../base/units.js';
 import { quoted } from '../base/words.js';
+import { MOST_OPEN_FILES } from '../job/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { TITLES } from '../sizing/resource.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';
@@ -17,7 +18,6 @@ type Rule = (subject: Subject, needs: Plan['limits'] | undefined) => (Audit | fa
 
 const DEFAULT_SHM = 64 * MiB;
 const DEFAULT_NOFILE = 1024;
-const MOST_NOFILE = 1_048_576;
 /** With no config to size it from. It reserves nothing. */
 const GUESSED_SHM = 8 * GiB;
 
@@ -121,13 +121,13 @@ const nofile: Rule = (subject, needs) => {
   }
   if (soft.text === undefined) return [unknown(soft, 'nofile')];
   const [value, most] = [countOf(soft), countOf(hard?.text === undefined ? soft : hard)];
-  const enough = value !== undefined && value >= (need ?? DEFAULT_NOFILE + 1) && value <= MOST_NOFILE;
+  const enough = value !== undefined && value >= (need ?? DEFAULT_NOFILE + 1) && value <= MOST_OPEN_FILES;
   const noLower = { nofile: enough ? Math.max(value, repair.nofile) : repair.nofile };
   if (value === undefined || most === undefined) {
     const message = 'nofile must be one whole number, or a whole soft and a whole hard one';
     return [problem(subject, soft, 'error', 'nofile_invalid', message, noLower)];
   }
-  if ([value, most].some((limit) => limit === UNLIMITED || limit > MOST_NOFILE)) {
+  if ([value, most].some((limit) => limit === UNLIMITED || limit > MOST_OPEN_FILES)) {
     const message = 'nofile cannot be unlimited, or above 1,048,576: the container fails to start on many hosts';
     return [problem(subject, soft, 'error', 'nofile_unlimited', message, noLower)];
   }

@@ -1,6 +1,6 @@
 import { dockerSize, formatCount, formatSize, GiB } from '../base/units.js';
 import type { Job } from '../job/job.js';
-import { MOST_OPEN_FILES } from '../job/schema.js';
+import { MOST_OPEN_FILES } from '../job/job.js';
 import { CLONE_FIX, ONE_TENSOR_FIX } from '../sizing/advice/shortfall.js';
 import type { Plan } from '../sizing/plan.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';

@@ -5,7 +5,7 @@ import type { Job } from '../job/job.js';
 import { sourceKind } from '../job/mount.js';
 import { formatVariable, mapVariables } from '../job/variables.js';
 import type { Plan } from '../sizing/plan.js';
-import { formatAmount, type ResourceName } from '../sizing/resource.js';
+import { formatAmount, largestOf, type ResourceName } from '../sizing/resource.js';
 import type { ContainerSpec } from './spec.js';
 
 /** What an emitter is given. */
@@ -61,7 +61,7 @@ export function rebasePath(path: string, base: string): string {
 /** Where a figure came from, in one line. */
 export function provenance({ job, plan }: Pick<EmitInput, 'job' | 'plan'>, name: ResourceName): string {
   const { need, terms } = plan.limits[name];
-  const largest = terms.toSorted((a, b) => b.value - a.value)[0];
+  const largest = largestOf(terms);
   const fixed = Reflect.get(job.limits, name) === undefined ? '' : `Fixed by limits.${name}. `;
   if (name === 'nofile') {
     const capped =

@@ -121,3 +121,6 @@ export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima'] a
 export type Platform = (typeof PLATFORMS)[number];
 
 export const DEFAULT_FILE = 'trainrun.yaml';
+
+/** The kernel's default fs.nr_open: no hard limit can be set above it. */
+export const MOST_OPEN_FILES = 1_048_576;

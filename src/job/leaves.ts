@@ -21,7 +21,7 @@ export function leaf<T>(parse: (text: string) => T, example: string, json: JsonS
   return withJson(schema, () => json);
 }
 
-const NUMERIC = { type: ['number', 'string'] };
+export const NUMERIC = { type: ['number', 'string'] };
 export const anyText = leaf((text) => text, 'text', { type: ['string', 'number', 'boolean'] });
 export const flag = leaf(parseBoolean, 'true', { type: 'boolean' });
 export const size = leaf(parseSize, '2g', NUMERIC);

@@ -2,13 +2,12 @@ import { isData } from '../base/data.js';
 import { BadValue } from '../base/finding.js';
 import { converted, either, list, mapping, oneOrMany, optional, required, section } from './combinators.js';
 import type { Field, Loader } from './job.js';
-import { anyText, choice, count, countBetween, flag, leaf, size } from './leaves.js';
+import { anyText, choice, count, countBetween, flag, leaf, NUMERIC, size } from './leaves.js';
 import { parseDtype, parseShape, parseTensor, tensorOf } from './shape.js';
 
 export const MOST_SAMPLES = 1e15;
 const MOST_WORKERS = 4096;
 const LARGEST_BATCH = 1e9;
-const NUMERIC = { type: ['string', 'number'] };
 
 const tensor = leaf((text) => ({ ...parseTensor(text), count: 1 }), '3x224x224 float32', NUMERIC);
 

@@ -17,15 +17,12 @@ import {
 } from './combinators.js';
 import { parseCommand } from './command.js';
 import { gpuCount, parseGpuIds, parseGpus } from './gpus.js';
-import { type Job, PLATFORMS } from './job.js';
+import { type Job, MOST_OPEN_FILES, PLATFORMS } from './job.js';
 import { anyText, choice, count, flag, largeSize, leaf, matching, size, sizeOrUnlimited } from './leaves.js';
 import { loaders, MOST_SAMPLES } from './loader-schema.js';
 import { parseMount } from './mount.js';
 import { parsePort } from './port.js';
 import { VARIABLE } from './variables.js';
-
-/** The kernel's default fs.nr_open: no hard limit can be set above it. */
-export const MOST_OPEN_FILES = 1_048_576;
 
 const words = either(Array.isArray, list(anyText), leaf(parseCommand, 'python train.py'));
 const path = matching(/^[^\n]+$/, 'a path', './file');

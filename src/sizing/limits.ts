@@ -2,7 +2,15 @@ import { failure } from '../base/finding.js';
 import { sum, UNLIMITED } from '../base/units.js';
 import type { Job } from '../job/job.js';
 import { type Load, leanScenes, worstScenes } from './load.js';
-import { type Ceiling, RESOURCE_NAMES, type Resource, type ResourceName, type Term, TITLES } from './resource.js';
+import {
+  type Ceiling,
+  largestOf,
+  RESOURCE_NAMES,
+  type Resource,
+  type ResourceName,
+  type Term,
+  TITLES,
+} from './resource.js';
 import { maps } from './resources/maps.js';
 import { memlock } from './resources/memlock.js';
 import { memory } from './resources/memory.js';
@@ -65,7 +73,7 @@ export function ceilingOf(name: ResourceName, need: number, job: Job): Ceiling |
 }
 
 function tooLarge(name: ResourceName, terms: Term[]): Error {
-  const largest = terms.toSorted((a, b) => b.value - a.value)[0]?.label;
+  const largest = largestOf(terms)?.label;
   return failure(
     'too_large',
     `the job's ${TITLES[name]} would be beyond any machine (${largest})`,

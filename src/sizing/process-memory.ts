@@ -4,6 +4,7 @@ import { gpuCount } from '../job/gpus.js';
 import type { Job } from '../job/job.js';
 import { isShared, type Load, type Part, perBatch, perKeptBatch, type Running } from './load.js';
 import type { Share } from './resource.js';
+import { KEPT } from './resource.js';
 
 /** A tensor's Python and C++ objects. */
 const TENSOR_OVERHEAD = 512;
@@ -46,7 +47,7 @@ export function loaderMemory(job: Job, load: Running): Share[] {
         least: batches,
       },
       {
-        label: `${name}: kept by the loop`,
+        label: `${name}: ${KEPT}`,
         value: load.keptBatches * kept,
         formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
       },

@@ -49,6 +49,17 @@ export interface Resource {
   ceilings(need: number, job: Job): (Ceiling | false)[];
 }
 
+/** Ends the label of each term for what the loop holds on to. */
+export const KEPT = 'kept by the loop';
+
+export function isKept({ label }: Term): boolean {
+  return label.endsWith(KEPT);
+}
+
+export function largestOf(terms: Term[]): Term | undefined {
+  return terms.toSorted((a, b) => b.value - a.value)[0];
+}
+
 export function formatAmount(name: ResourceName, amount: number): string {
   return name === 'nofile' || name === 'maps' || name === 'pids' ? formatCount(amount) : formatSize(amount);
 }

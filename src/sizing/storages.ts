@@ -1,7 +1,7 @@
 import { formatCount } from '../base/units.js';
 import { plural } from '../base/words.js';
 import { isShared, keepsShared, perBatch, perKeptBatch, type Scene, storagesOf } from './load.js';
-import { batchesFormula, type Share } from './resource.js';
+import { batchesFormula, KEPT, type Share } from './resource.js';
 
 /** The shared storages that are alive in one rank's main process. Each costs a mapping and, by default, a descriptor. */
 export function storageShares({ loads }: Scene): Share[] {
@@ -16,7 +16,7 @@ export function storageShares({ loads }: Scene): Share[] {
         formula: `${batchesFormula(load)} × ${plural(each, 'tensor')}`,
       },
       {
-        label: `${name}: kept by the loop`,
+        label: `${name}: ${KEPT}`,
         value: load.keptBatches * kept,
         formula: `${formatCount(load.keptBatches)} more batches × ${plural(kept, 'tensor')}`,
       },

@@ -5,7 +5,7 @@ import { gpuCount } from '../job/gpus.js';
 import type { Job } from '../job/job.js';
 import { RESOURCES } from '../sizing/limits.js';
 import type { Plan } from '../sizing/plan.js';
-import { formatAmount, type ResourceName, TITLES } from '../sizing/resource.js';
+import { formatAmount, largestOf, type ResourceName, TITLES } from '../sizing/resource.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';
 import { roomyMemory } from '../sizing/resources/memory.js';
 import { roomyNofile } from '../sizing/resources/nofile.js';
@@ -49,7 +49,7 @@ export function againstNeeds(reading: Reading, job: Job, { limits }: Plan): Find
     if (need === 0 || seen === UNLIMITED) return [];
     if (seen === undefined) return name === 'pids' ? [] : unknown(name);
     if (seen >= need) return [];
-    const largest = terms.toSorted((a, b) => b.value - a.value)[0];
+    const largest = largestOf(terms);
     const message = `${TITLES[name]}: the container has ${formatAmount(name, seen)}, and the job needs ${formatAmount(name, need)}\n${largest?.label}: ${largest?.formula}`;
     const isRam = name === 'memory' && seen === reading.ram;
     return error(

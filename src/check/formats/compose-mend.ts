@@ -2,6 +2,7 @@ import { Append, type Data, isData, REMOVE } from '../../base/data.js';
 import { dockerSize } from '../../base/units.js';
 import { type Edit, itemRemoval, patchEdits, scalarEdit, Unfixable } from '../../base/yaml-edit.js';
 import { entriesOf, itemsOf, resolved, textOf } from '../../base/yaml-tree.js';
+import { MOST_OPEN_FILES } from '../../job/job.js';
 import { quantityOf } from '../quantities.js';
 import type { Repair } from '../subject.js';
 import type { ShmMount } from './compose.js';
@@ -44,7 +45,7 @@ export function mendService(
       return;
     }
     const hard = Number(service.text(service.find('ulimits', name, 'hard')?.entry.value));
-    const keepsHard = name === 'nofile' && hard >= value && hard <= 1_048_576;
+    const keepsHard = name === 'nofile' && hard >= value && hard <= MOST_OPEN_FILES;
     set(['ulimits', name, 'soft'], value, found?.layer);
     if (!keepsHard || found?.layer.extended) set(['ulimits', name, 'hard'], keepsHard ? hard : value, found?.layer);
   }

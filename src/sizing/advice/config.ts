@@ -5,6 +5,7 @@ import { gpuCount } from '../../job/gpus.js';
 import type { Job } from '../../job/job.js';
 import { looksSecret } from '../../job/variables.js';
 import type { Limits } from '../limits.js';
+import { isKept } from '../resource.js';
 import { assumedModelFinding, roomyMemory } from '../resources/memory.js';
 import { PODMAN_PIDS, roomyPids } from '../resources/pids.js';
 
@@ -54,7 +55,7 @@ const RULES: Rule[] = [
       'set gpus (or --gpus) if it should have one',
     ),
   (job, { pinned, memory }) =>
-    pinned.terms.some((term) => term.label.endsWith('kept by the loop')) &&
+    pinned.terms.some((term) => isKept(term)) &&
     memory.grant === null &&
     warning(
       'pinned_kept',

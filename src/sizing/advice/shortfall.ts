@@ -3,7 +3,15 @@ import { dockerSize, formatCount, sum } from '../../base/units.js';
 import type { Job } from '../../job/job.js';
 import { ceilingOf, type Limit, type Limits, RESOURCES } from '../limits.js';
 import { keepsShared, loadsOf } from '../load.js';
-import { type Ceiling, formatAmount, RESOURCE_NAMES, type ResourceName, TITLES } from '../resource.js';
+import {
+  type Ceiling,
+  formatAmount,
+  isKept,
+  largestOf,
+  RESOURCE_NAMES,
+  type ResourceName,
+  TITLES,
+} from '../resource.js';
 
 export const CLONE_FIX = 'keep copies, not the tensors of a batch: .clone(), or .item() for a number';
 export const ONE_TENSOR_FIX = 'return one tensor in place of many (pad and stack them in __getitem__)';
@@ -18,7 +26,7 @@ export function shortfalls(job: Job, limits: Limits): Finding[] {
 
 function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling): Finding {
   const amount = (value: number): string => formatAmount(name, value);
-  const largest = limit.terms.toSorted((a, b) => b.value - a.value)[0];
+  const largest = largestOf(limit.terms);
   const doomed = ceiling.value < limit.floor;
   const outlook = doomed
     ? `It cannot run in less than ${amount(limit.floor)}${deathOf(job, name, limit, ceiling.value)}.`
@@ -38,7 +46,7 @@ function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling)
 }
 
 function keptOf({ terms }: Limit): number {
-  return sum(terms, (term) => (term.label.endsWith('kept by the loop') ? term.value : 0));
+  return sum(terms, (term) => (isKept(term) ? term.value : 0));
 }
 
 /** What is kept grows by the same amount with each batch, so the batch that passes the ceiling can be named. */

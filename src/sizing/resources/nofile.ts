@@ -1,7 +1,7 @@
 import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
 import { gpuCount } from '../../job/gpus.js';
-import { MOST_OPEN_FILES } from '../../job/schema.js';
+import { MOST_OPEN_FILES } from '../../job/job.js';
 import { perBatch, type Running, storagesOf, workersIn } from '../load.js';
 import { fixedCeiling, type Resource, type Share } from '../resource.js';
 import { storageShares } from '../storages.js';

@@ -1,6 +1,6 @@
 import { formatCount, formatSize, powerOfTwoAbove } from '../../base/units.js';
 import { fullQueue, type Part, perBatch, perKeptBatch } from '../load.js';
-import { batchesFormula, eachRank, type Resource } from '../resource.js';
+import { batchesFormula, eachRank, KEPT, type Resource } from '../resource.js';
 
 /** PyTorch's pinned allocator rounds each tensor up to a power of two. */
 const pinnedBytes = (part: Part): number => part.storages * powerOfTwoAbove(part.bytes);
@@ -23,7 +23,7 @@ export const pinned: Resource = {
             formula: `${batchesFormula(cached)} × ${formatSize(batch)}, in powers of two`,
           },
           {
-            label: `${name}: kept by the loop`,
+            label: `${name}: ${KEPT}`,
             value: load.keptBatches * kept,
             formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
           },

@@ -15,7 +15,7 @@ import {
   workersIn,
 } from '../load.js';
 import { ncclShare } from '../nccl.js';
-import { batchesFormula, eachRank, fixedCeiling, type Resource, type Share } from '../resource.js';
+import { batchesFormula, eachRank, fixedCeiling, KEPT, type Resource, type Share } from '../resource.js';
 
 export const shm: Resource = {
   code: 'shm',
@@ -70,7 +70,7 @@ function loaderShares({ job, loads }: Scene, load: Running): Share[] {
       formula: `${batchesFormula(load)} × ${formatSize(batch)} per batch`,
     },
     {
-      label: `${name}: kept by the loop`,
+      label: `${name}: ${KEPT}`,
       value: load.keptBatches * kept,
       formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
     },
