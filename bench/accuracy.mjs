@@ -48,7 +48,7 @@ function rowOf({ name, torch, peaks, needs, measured, fixed }) {
     pair('maps'),
     pair('memory', MiB),
     learnt,
-    SIZES[fixed.indexOf(true)] ?? 'none',
+    SIZES[fixed.indexOf(true)] ?? (values.quick ? 'not tried' : 'none'),
   ];
 }
 
@@ -81,13 +81,14 @@ publishTargets('accuracy', [
 ]);
 const finishing = (holds) => `${results.filter(holds).length} of ${results.length}`;
 const fixedCounts = SIZES.map((_, index) => finishing(({ fixed }) => fixed[index]));
-publish(
-  'fixed',
-  markdownTable([
-    ['Limits', "Docker's default", '2 GiB', '4 GiB', '6 GiB', 'trainrun'],
-    ['Jobs that finish', ...fixedCounts, finishing(({ finished }) => finished)],
-  ]),
-);
+if (!values.quick)
+  publish(
+    'fixed',
+    markdownTable([
+      ['Limits', "Docker's default", '2 GiB', '4 GiB', '6 GiB', 'trainrun'],
+      ['Jobs that finish', ...fixedCounts, finishing(({ finished }) => finished)],
+    ]),
+  );
 publish(
   'jobs',
   markdownTable([
