@@ -9,7 +9,7 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Large libraries get files of their own, which are read only when a command needs them. */
-const SEPARATE = ['inquirer', 'dockerode', 'tar-stream', 'diff'];
+const SEPARATE = ['inquirer', 'dockerode', 'tar-stream', 'diff', 'commander'];
 
 /** Replaces the imports that match, and come from a matching file, with this source. */
 function replace(filter, importer, contents) {
@@ -31,11 +31,10 @@ const plugins = [
   replace(/^(\.\/(session|buildkit|ssh)|tar-fs)$/, /dockerode|docker-modem/, () => 'module.exports = {};'),
   // Under DEBUG=*, the modem would print registry passwords and the job's environment.
   replace(/^debug$/, /docker-modem/, () => 'module.exports = () => () => {};'),
-  // commander loads child_process for a feature that is not used here, and it costs more than a plan.
-  replace(/^node:child_process$/, /commander/, onFirstUse),
-  // picocolors opens standard output as it loads, which costs as much again.
+  // jsonc-parser's formatter, which is not used, builds a thousand strings as it loads.
+  replace(/^\.\/string-intern$/, /jsonc-parser/, () => 'module.exports = {};'),
+  // picocolors opens standard output as it loads, which takes longer than a plan.
   replace(/^picocolors$/, /terminal\.ts$/, onFirstUse),
-  replace(/^node:process$/, /commander/, () => 'module.exports = process;'),
 ];
 const separately = {
   name: 'separately',

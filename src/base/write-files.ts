@@ -1,4 +1,16 @@
-import * as fs from 'node:fs';
+import {
+  accessSync,
+  chmodSync,
+  chownSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileFailure } from './files.js';
 
@@ -18,30 +30,30 @@ export function writeFiles(files: FileWrite[]): void {
   try {
     for (const { path, content, executable } of files) {
       current = path;
-      const old = fs.statSync(path, { throwIfNoEntry: false });
+      const old = statSync(path, { throwIfNoEntry: false });
       if (old && !old.isFile()) {
-        fs.writeFileSync(path, content); // A device or pipe is written to, never replaced; a folder fails here.
+        writeFileSync(path, content); // A device or pipe is written to, never replaced; a folder fails here.
         continue;
       }
-      const target = old ? fs.realpathSync(path) : resolve(path);
-      if (old) fs.accessSync(target, fs.constants.W_OK);
-      fs.mkdirSync(dirname(target), { recursive: true });
+      const target = old ? realpathSync(path) : resolve(path);
+      if (old) accessSync(target, constants.W_OK);
+      mkdirSync(dirname(target), { recursive: true });
       const temporary = join(dirname(target), `.${basename(target)}.${process.pid}.tmp`);
       staged.push({ temporary, target });
-      fs.writeFileSync(temporary, content, {
+      writeFileSync(temporary, content, {
         flag: 'wx',
         flush: true,
         mode: old?.mode ?? (executable ? 0o777 : 0o666),
       });
-      if (old) fs.chmodSync(temporary, old.mode);
-      if (old && process.getuid?.() === 0) fs.chownSync(temporary, old.uid, old.gid);
+      if (old) chmodSync(temporary, old.mode);
+      if (old && process.getuid?.() === 0) chownSync(temporary, old.uid, old.gid);
     }
     for (const { temporary, target } of staged) {
       current = target;
-      fs.renameSync(temporary, target);
+      renameSync(temporary, target);
     }
   } catch (caught) {
-    for (const { temporary } of staged) if (fs.existsSync(temporary)) fs.rmSync(temporary);
+    for (const { temporary } of staged) if (existsSync(temporary)) rmSync(temporary);
     throw fileFailure('write', current, caught);
   }
 }

@@ -22,7 +22,7 @@ export function blockLines(data: unknown, layout: Layout = {}, path: Path = []):
     if (typeof key === 'number') {
       return nested?.map((line, index) => `${index ? ' ' : '-'} ${line}`) ?? `- ${inlineYaml(value)}`;
     }
-    const comments = layout.comment?.(at)?.split(/[\r\n\u0085\u2028\u2029]/) ?? [];
+    const comments = layout.comment?.(at)?.split('\n') ?? [];
     const head = `${inlineYaml(key)}:${nested || value === null ? '' : ` ${inlineYaml(value)}`}`;
     return [
       ...comments.map((line) => line && `# ${line}`),

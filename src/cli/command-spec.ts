@@ -21,6 +21,11 @@ export interface CommandSpec {
 
 export const SHELLS = ['bash', 'zsh', 'fish'];
 
+export const COMMON_FLAGS: Flag[] = [
+  ['-f, --file <file>', 'the config (default: trainrun.yaml here or above)'],
+  ['--json', 'print the result as JSON'],
+];
+
 export const JOB_FLAGS: Flag[] = [
   ['--preset <name>', PRESETS.join(', ')],
   ['--image <image>', 'the image to run'],

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { CommanderError } from 'commander';
 import { fileFailure } from '../base/files.js';
 import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/finding.js';
+import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 import { OutputClosed, Terminal } from './output/terminal.js';
-import { buildProgram } from './program.js';
+import { plainLine } from './plain-line.js';
 
 /** Runs one command line and resolves to its exit code. `root` is the package's folder. */
 export function main(argv: string[], root: string): Promise<number> {
@@ -25,16 +25,14 @@ async function run(argv: string[], root: string): Promise<number> {
       templates: join(root, 'templates'),
       trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
     };
-    let code: number = EXIT.ok;
-    await buildProgram(context, own, (result) => {
-      code = result;
-    }).parseAsync(own, { from: 'user' });
-    return code;
+    const spec = COMMANDS.find(({ usage }) => usage.split(' ')[0] === argv[0]);
+    const line = spec && dashes < 0 ? plainLine(spec, argv.slice(1)) : undefined;
+    if (spec && line) return await (await spec.load())(context, line.options, line.operands);
+    return await (await import('./program.js')).runProgram(context, own);
   } catch (caught) {
-    if (caught instanceof CommanderError && caught.exitCode === 0) return EXIT.ok;
     if (caught instanceof OutputClosed && errorCode(caught.cause) === 'EPIPE') return EXIT.closedPipe;
     const { findings, exitCode } = asFailure(caught, Boolean(env.TRAINRUN_DEBUG));
-    if (!(caught instanceof CommanderError)) terminal.report(findings);
+    terminal.report(findings);
     if (own.includes('--json') && !(caught instanceof OutputClosed)) terminal.json({ findings });
     return exitCode;
   }
@@ -42,8 +40,6 @@ async function run(argv: string[], root: string): Promise<number> {
 
 function asFailure(caught: unknown, debug: boolean): TrainrunError {
   if (caught instanceof TrainrunError) return caught;
-  if (caught instanceof CommanderError)
-    return new TrainrunError([error('usage', caught.message.replace(/^error: /, ''), 'see --help')]);
   if (caught instanceof OutputClosed) return fileFailure('write', 'the output', caught.cause);
   if (caught instanceof Error && 'syscall' in caught)
     return fileFailure('read', 'path' in caught ? String(caught.path) : 'this folder', caught);

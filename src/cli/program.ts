@@ -1,6 +1,6 @@
-import { Command } from 'commander';
-import { failure } from '../base/finding.js';
-import { type CommandSpec, ENGINE_FLAGS, type Flag, JOB_FLAGS } from './command-spec.js';
+import { Command, CommanderError } from 'commander';
+import { EXIT, error, failure } from '../base/finding.js';
+import { COMMON_FLAGS, type CommandSpec, ENGINE_FLAGS, type Flag, JOB_FLAGS } from './command-spec.js';
 import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 
@@ -13,23 +13,38 @@ const EXAMPLES = [
   'docker run $(trainrun emit flags --preset imagenet) my-image python train.py',
 ];
 
-export function buildProgram(context: Context, words: string[], finished: (exitCode: number) => void): Command {
+/** Runs any command line, and answers for help and for mistakes. Resolves to the exit code. */
+export async function runProgram(context: Context, words: string[]): Promise<number> {
+  let code: number = EXIT.ok;
+  try {
+    await buildProgram(context, (result) => {
+      code = result;
+    }).parseAsync(words, { from: 'user' });
+    return code;
+  } catch (caught) {
+    if (!(caught instanceof CommanderError)) throw caught;
+    if (caught.exitCode === 0) return EXIT.ok;
+    // commander has said it already, on standard error.
+    if (words.includes('--json'))
+      context.terminal.json({ findings: [error('usage', caught.message.replace(/^error: /, ''), 'see --help')] });
+    return EXIT.usage;
+  }
+}
+
+function buildProgram(context: Context, finished: (exitCode: number) => void): Command {
   const { out, err } = context.terminal;
   const program = new Command('trainrun')
     .description('Sizes, launches and explains PyTorch jobs in containers.')
     .version(VERSION)
-    .option('-f, --file <file>', 'the config (default: trainrun.yaml here or above)')
-    .option('--json', 'print the result as JSON')
     .exitOverride()
     .showHelpAfterError('(--help shows the flags, with examples)')
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ writeOut: (text) => out.write(text), writeErr: (text) => err.write(text) })
     .addHelpText('after', examples(EXAMPLES));
 
-  // Setting up every command and flag takes longer than a plan, so those that this line cannot mean are left out.
-  const named = COMMANDS.filter(({ usage }) => usage.split(' ')[0] === words[0]);
-  const hasFlags = named.length === 0 || words.some((word) => word.startsWith('-'));
-  for (const spec of named.length > 0 ? named : COMMANDS) {
+  addFlags(program, 'Options:', COMMON_FLAGS);
+
+  for (const spec of COMMANDS) {
     const command = program
       .command(spec.usage)
       .summary(spec.summary)
@@ -39,9 +54,9 @@ export function buildProgram(context: Context, words: string[], finished: (exitC
       command
         .usage(`[options] ${spec.usage.replace(/^\S+ ?/, '')} [-- command...]`.replace('  ', ' '))
         .allowExcessArguments();
-    if (hasFlags) addFlags(command, 'Options:', spec.flags ?? []);
-    if (hasFlags && spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
-    if (hasFlags && spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
+    addFlags(command, 'Options:', spec.flags ?? []);
+    if (spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
+    if (spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
     command.action(async () => {
       const operands = operandsOf(spec, command, context.trailing);
       finished(await (await spec.load())(context, command.optsWithGlobals(), operands));

@@ -36,6 +36,7 @@ export class Cues {
 
   /** Whether a phrase ends in these two runs of six letters. */
   endsIn(earlier: number, last: number): boolean {
-    return this.endings.get(last)?.some(({ before, mask }) => (earlier & mask) === before) ?? false;
+    for (const { before, mask } of this.endings.get(last) ?? []) if ((earlier & mask) === before) return true;
+    return false;
   }
 }

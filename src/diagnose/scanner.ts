@@ -16,9 +16,12 @@ const CONTEXT = 3 * KiB;
 const KEPT = 2 * REACH + CONTEXT;
 const WINDOW = 256 * KiB;
 const MOST_EVIDENCE = 3;
-/** A line that keeps coming is matched this many times, and after that once in so many. */
+/** A line that keeps coming is matched this many times, and after that only now and then. */
 const REPEATS = 256;
-const [LF, CR] = [10, 13];
+const NOW_AND_THEN = 4096;
+const LF = 10;
+const CR = 13;
+const NINE = 57;
 
 /** Reads a log of any length, with lines of any length, in a fixed amount of memory. */
 export class LogScanner {
@@ -74,7 +77,7 @@ export class LogScanner {
       if (letter !== 0) {
         earlier = ((earlier << 5) | (last >>> 25)) & SIX_LETTERS;
         last = ((last << 5) | letter) & SIX_LETTERS;
-        if (slots[slotOf(last)] === 1 && cues.endsIn(earlier, last)) {
+        if (slots[slotOf(last)] === 1 && (cueAt < 0 || at - cueAt > REACH / 2) && cues.endsIn(earlier, last)) {
           lastCueAt = at;
           if (cueAt < 0) cueAt = at;
         }
@@ -92,17 +95,18 @@ export class LogScanner {
 
   private examine(cueAt: number, end: number, line: number): void {
     const { window } = this;
-    let [start, hash] = [end, 0];
+    let start = end;
+    let hash = 0;
     // Time stamps and process ids differ between repeats, and an error's number comes at the end.
     for (const least = Math.max(0, cueAt - REACH); start > least; start--) {
       const byte = window[start - 1] as number;
       if (byte === LF || byte === CR) break;
-      if (LETTERS[byte] !== 0 || end - start < 6) hash = (Math.imul(hash, 31) + byte) | 0;
+      if (byte > NINE || end - start < 6) hash = ((hash << 5) - hash + byte) | 0;
     }
     const slot = hash & 0xffff;
     const seen = (this.repeats[slot] ?? 0) + 1;
     this.repeats[slot] = seen;
-    if (seen > REPEATS && seen % REPEATS !== 0) return;
+    if (seen > REPEATS && seen % NOW_AND_THEN !== 0) return;
 
     const raw = window.toString('utf8', start, end);
     const signature = signatureOf(raw, window.toString('utf8', Math.max(0, start - CONTEXT), start));

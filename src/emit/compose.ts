@@ -39,7 +39,7 @@ export const emitCompose: Emitter = (input) => {
     networks: network,
   };
   const lines = blockLines(file, {
-    inline: (path) => /^(command|entrypoint|capabilities|device_ids)$/.test(String(path.at(-1))),
+    inline: (path) => ['command', 'entrypoint', 'capabilities', 'device_ids'].includes(String(path.at(-1))),
     comment: (path) => commentOn(path, input),
   });
   return { text: `${[HEADER, ...lines].join('\n')}\n`, findings: oneNodeFindings(job, 'Compose') };

@@ -1,7 +1,7 @@
 import { failure } from '../base/finding.js';
 import { suggest } from '../base/words.js';
 import { type Job, TARGETS, type Target } from '../job/job.js';
-import { plan as planOf } from '../sizing/plan.js';
+import { type Plan, plan as planOf } from '../sizing/plan.js';
 import { emitCompose } from './compose.js';
 import { emitDevcontainer } from './devcontainer.js';
 import { emitFlags } from './flags.js';
@@ -28,9 +28,18 @@ export interface EmitOptions {
 }
 
 /** The text of one target, and what that target cannot express. It depends on its arguments alone. */
-export function emit(target: Target, job: Job, { base = '.', toFile = false, existing }: EmitOptions = {}): Emitted {
-  const plan = planOf(job);
-  return EMITTERS[parseTarget(target)]({ job, plan, spec: containerSpec(job, plan), base, toFile, existing });
+export function emit(target: Target, job: Job, options: EmitOptions = {}): Emitted {
+  return emitPlanned(parseTarget(target), job, planOf(job), options);
+}
+
+/** For a caller that has the job's plan already. */
+export function emitPlanned(
+  target: Target,
+  job: Job,
+  plan: Plan,
+  { base = '.', toFile = false, existing }: EmitOptions,
+): Emitted {
+  return EMITTERS[target]({ job, plan, spec: containerSpec(job, plan), base, toFile, existing });
 }
 
 export function parseTarget(name: string): Target {

@@ -33,6 +33,14 @@ describe('plan', () => {
     expect([batches[0].fields, limits.shm.grant]).toEqual([[{ name: 'a', tensors: 1, bytes: 154140672 }], 4 * GiB]);
   });
 
+  test('the quick reading of a line agrees with the full one', async () => {
+    const sandbox = new Sandbox({ 'a.yaml': config() });
+    const flags =
+      '-f a.yaml --json --workers=3 --batch-size 7 --pin-memory --gpus 1 --sample 3x4:fp16 --sample 1k --prefetch-factor 5';
+    const [quick, full] = [await sandbox.trainrun(`plan ${flags}`), await sandbox.trainrun(`--json plan ${flags}`)];
+    expect([quick.code, quick.stdout]).toEqual([0, full.stdout]);
+  });
+
   test('reads UTF-16', async () => {
     expect(
       (await new Sandbox({ 'trainrun.yaml': Buffer.from(`\ufeff${config()}`, 'utf16le') }).json('plan')).limits.shm

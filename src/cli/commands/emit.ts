@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { error, type Finding, failure, hasErrors } from '../../base/finding.js';
 import { writeFiles } from '../../base/write-files.js';
-import { emit, parseTarget } from '../../emit/emit.js';
+import { emitPlanned, parseTarget } from '../../emit/emit.js';
 import type { Target } from '../../job/job.js';
 import { plan } from '../../sizing/plan.js';
 import type { Action, Context } from '../context.js';
@@ -19,13 +19,11 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
   const { terminal } = context;
   const target = name === undefined ? undefined : parseTarget(name);
   const loaded = loadJob(context, options);
-  const general = [
-    ...plan(loaded.job).findings.filter(({ severity }) => severity !== 'info'),
-    ...secretNotes(loaded.secrets),
-  ];
+  const planned = plan(loaded.job);
+  const general = [...planned.findings.filter(({ severity }) => severity !== 'info'), ...secretNotes(loaded.secrets)];
 
   if (target && (options.output ?? '-') === '-' && !options.check) {
-    const { text, findings: own } = emit(target, loaded.job, {
+    const { text, findings: own } = emitPlanned(target, loaded.job, planned, {
       base: target === 'run' ? loaded.folder.replaceAll('\\', '/') : '.',
     });
     const findings = [...general, ...own];
