@@ -19,9 +19,8 @@ const MOST_EVIDENCE = 3;
 /** A line that keeps coming is matched this many times, and after that only now and then. */
 const REPEATS = 256;
 const NOW_AND_THEN = 4096;
-const LF = 10;
-const CR = 13;
-const NINE = 57;
+/** Bytes at a line's end that may hold the start of a cue. */
+const WRAPPED = 16;
 
 /** Reads a log of any length, with lines of any length, in a fixed amount of memory. */
 export class LogScanner {
@@ -32,10 +31,10 @@ export class LogScanner {
   private filled = 0;
   private line = 1;
   /** The last twelve letters. */
-  private letters = { earlier: 0, last: 0 };
+  private earlier = 0;
+  private last = 0;
   /** Where the present line's first cue ended, or -1. */
   private cueAt = -1;
-  private lastCueAt = -1;
   private utf16: { decode(chunk: Buffer, options: { stream: true }): string } | null | undefined;
 
   write(chunk: Buffer): void {
@@ -62,46 +61,72 @@ export class LogScanner {
   private slide(): void {
     this.window.copyWithin(0, WINDOW - KEPT);
     if (this.cueAt >= 0) this.cueAt -= WINDOW - KEPT;
-    this.lastCueAt = Math.max(-1, this.lastCueAt - (WINDOW - KEPT));
     this.filled = KEPT;
   }
 
   private scan(from: number, to: number): void {
+    for (let at = from; at < to; ) at = this.cueAt < 0 ? this.findCue(at, to) : this.finishLine(at, to);
+  }
+
+  /** Nearly every byte passes through here. Returns the offset after the next cue, or `to`. */
+  private findCue(from: number, to: number): number {
     const { window, cues } = this;
-    const { slots } = cues;
-    let { earlier, last } = this.letters;
-    let { line, cueAt, lastCueAt } = this;
-    for (let at = from; at < to; at++) {
+    // Locals, because a bundle's top-level names are slow to reach.
+    const [slots, letters, mask, hash] = [cues.slots, LETTERS, SIX_LETTERS, slotOf];
+    let { earlier, last, line } = this;
+    let at = from;
+    let found = false;
+    for (; at < to && !found; at++) {
       const byte = window[at] as number;
-      const letter = LETTERS[byte] as number;
+      const letter = letters[byte] as number;
       if (letter !== 0) {
-        earlier = ((earlier << 5) | (last >>> 25)) & SIX_LETTERS;
-        last = ((last << 5) | letter) & SIX_LETTERS;
-        if (slots[slotOf(last)] === 1 && (cueAt < 0 || at - cueAt > REACH / 2) && cues.endsIn(earlier, last)) {
-          lastCueAt = at;
-          if (cueAt < 0) cueAt = at;
-        }
-      }
-      if (cueAt >= 0 && (byte === LF || byte === CR || at - cueAt >= REACH)) {
-        this.examine(cueAt, at, line);
-        // A cue near the end of what was looked at needs its own view of what follows.
-        cueAt = byte === LF || byte === CR || at - lastCueAt > REACH / 2 ? -1 : lastCueAt;
-      }
-      if (byte === LF) line++;
+        earlier = ((earlier << 5) | (last >>> 25)) & mask;
+        last = ((last << 5) | letter) & mask;
+        found = slots[hash(last)] === 1 && cues.endsIn(earlier, last);
+      } else if (byte === 10) line++;
     }
-    this.letters = { earlier, last };
-    [this.line, this.cueAt, this.lastCueAt] = [line, cueAt, lastCueAt];
+    this.earlier = earlier;
+    this.last = last;
+    this.line = line;
+    if (found) this.cueAt = at - 1;
+    return at;
+  }
+
+  /** Examines the line that has a cue, once enough of it has come. Returns the offset to go on from. */
+  private finishLine(from: number, to: number): number {
+    const { window, cueAt } = this;
+    const stop = Math.min(to, cueAt + REACH);
+    let end = from;
+    while (end < stop && window[end] !== 10 && window[end] !== 13) end++;
+    if (end === to) return to;
+    this.examine(cueAt, end, this.line);
+    this.cueAt = -1;
+    // A later cue in a long line needs its own view of what follows it; and a cue may wrap onto the next line.
+    const resume = end === stop ? end - REACH / 2 : Math.max(cueAt + 1, end - WRAPPED);
+    if (resume > cueAt + 1) this.earlier = this.last = 0;
+    return end === stop ? resume : this.skipTo(resume, end);
+  }
+
+  /** Takes in the letters up to `end` without looking for cues. */
+  private skipTo(from: number, end: number): number {
+    for (let at = from; at < end; at++) {
+      const letter = LETTERS[this.window[at] as number] as number;
+      if (letter === 0) continue;
+      this.earlier = ((this.earlier << 5) | (this.last >>> 25)) & SIX_LETTERS;
+      this.last = ((this.last << 5) | letter) & SIX_LETTERS;
+    }
+    return end;
   }
 
   private examine(cueAt: number, end: number, line: number): void {
     const { window } = this;
     let start = end;
     let hash = 0;
-    // Time stamps and process ids differ between repeats, and an error's number comes at the end.
+    // Digits differ between repeats, as time stamps and process ids do, so only the last few count: an error's number.
     for (const least = Math.max(0, cueAt - REACH); start > least; start--) {
       const byte = window[start - 1] as number;
-      if (byte === LF || byte === CR) break;
-      if (byte > NINE || end - start < 6) hash = ((hash << 5) - hash + byte) | 0;
+      if (byte === 10 || byte === 13) break;
+      if (byte > 0x39 || end - start < 6) hash = ((hash << 5) - hash + byte) | 0;
     }
     const slot = hash & 0xffff;
     const seen = (this.repeats[slot] ?? 0) + 1;

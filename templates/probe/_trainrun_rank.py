@@ -17,8 +17,8 @@ from _trainrun_loader import Loader
 # The first batches are always looked at. After that the probe has some seconds' credit, and a share of the time.
 ALWAYS = 24
 CREDIT = 0.05
-DUTY = 0.02
-REPORT_SECONDS = 0.25
+DUTY = 0.005
+REPORT_SECONDS = 1.0
 
 
 class Rank:
@@ -126,6 +126,7 @@ class Rank:
         start = time.monotonic()
         if start < self.rest_until and record.batches > ALWAYS:
             return
+        spent = time.thread_time()
         if any(other is not record and other.is_open() for other in self.loaders):
             self.facts["overlap"] = True
         record.inspect(batch)
@@ -134,7 +135,7 @@ class Rank:
         if record.batches <= 4 or start - self.written_at > REPORT_SECONDS:
             self.write()
         if record.batches > ALWAYS:
-            self.rest_until = max(self.rest_until, start - CREDIT / DUTY) + (time.monotonic() - start) / DUTY
+            self.rest_until = max(self.rest_until, start - CREDIT / DUTY) + (time.thread_time() - spent) / DUTY
 
     def ended(self, iterator: Any) -> None:
         record = self.records.get(iterator)
