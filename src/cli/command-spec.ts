@@ -50,3 +50,7 @@ export const ENGINE_FLAGS: Flag[] = [
   ['--context <name>', 'a docker context'],
   ['-H, --host <address>', 'unix://, tcp:// or ssh://'],
 ];
+
+export function nameOf({ usage }: CommandSpec): string {
+  return usage.split(' ')[0] ?? '';
+}

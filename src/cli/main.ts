@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { fileFailure } from '../base/files.js';
 import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/finding.js';
+import { nameOf } from './command-spec.js';
 import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 import { OutputClosed, Terminal } from './output/terminal.js';
@@ -25,7 +26,7 @@ async function run(argv: string[], root: string): Promise<number> {
       templates: join(root, 'templates'),
       trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
     };
-    const spec = COMMANDS.find(({ usage }) => usage.split(' ')[0] === argv[0]);
+    const spec = COMMANDS.find((one) => nameOf(one) === argv[0]);
     const line = spec && dashes < 0 ? plainLine(spec, argv.slice(1)) : undefined;
     if (spec && line) return await (await spec.load())(context, line.options, line.operands);
     return await (await import('./program.js')).runProgram(context, own);

@@ -41,7 +41,8 @@ export function outputsOf(job: Job, configPath: string): OutputFile[] {
 
 export function outputFile(job: Job, configPath: string, target: Target, path: string): OutputFile {
   if (path === configPath) throw failure('usage', `${basename(path)} is the config itself`, 'name another file');
-  const isDevice = existsSync(path) && !statSync(path).isFile() && !statSync(path).isDirectory();
+  const stats = existsSync(path) ? statSync(path) : undefined;
+  const isDevice = stats && !stats.isFile() && !stats.isDirectory();
   const saved = isDevice ? undefined : readIfThere(path);
   const before = saved?.text;
   const base = relative(dirname(path), dirname(configPath)).replaceAll('\\', '/') || '.';

@@ -135,8 +135,8 @@ export class LogScanner {
 
     const raw = window.toString('utf8', start, end);
     const signature = signatureOf(raw, window.toString('utf8', Math.max(0, start - CONTEXT), start));
-    const evidence = signature && (this.found.get(signature) ?? []);
-    if (!signature || !evidence) return;
+    if (!signature) return;
+    const evidence = this.found.get(signature) ?? [];
     const text =
       end - start > 600 && cueAt - start > 300
         ? `...${cleanLine(window.toString('utf8', cueAt - 200, end))}`

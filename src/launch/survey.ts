@@ -49,7 +49,7 @@ export async function survey(site: Site, job: Job): Promise<Host> {
 }
 
 /** What a container's reading tells of its machine. */
-export function factsIn({ limits, used }: Reading, job: Job): Host {
+function factsIn({ limits, used }: Reading, job: Job): Host {
   const free =
     job.ipc === 'host' && limits.shm !== undefined && limits.shm !== UNLIMITED
       ? limits.shm - (used.shm ?? 0)

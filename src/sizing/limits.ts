@@ -10,6 +10,7 @@ import {
   type ResourceName,
   type Term,
   TITLES,
+  total,
 } from './resource.js';
 import { maps } from './resources/maps.js';
 import { memlock } from './resources/memlock.js';
@@ -58,7 +59,7 @@ export function limitsOf(job: Job, loads: Load[]): Limits {
     const terms = candidates.reduce((fullest, next) => (totalOf(next) > totalOf(fullest) ? next : fullest));
     const need = totalOf(terms);
     if (!(need < ABSURD)) throw tooLarge(name, terms);
-    const floor = Math.max(...lean.map((scene) => sum(resource.shares(scene), (share) => share.least ?? share.value)));
+    const floor = Math.max(...lean.map((scene) => total(resource.shares(scene)).least));
     return [name, { need, floor: Math.min(need, Math.floor(floor)), grant: resource.grant(need, job), terms }];
   });
   return Object.fromEntries(entries) as Limits;

@@ -1,4 +1,4 @@
-import { formatCount, formatSize } from '../base/units.js';
+import { formatCount, formatSize, sum } from '../base/units.js';
 import { plural } from '../base/words.js';
 import type { Job } from '../job/job.js';
 import type { Running, Scene } from './load.js';
@@ -89,4 +89,9 @@ export function batchesFormula({ loader, batches, active, epoch, reforks }: Runn
   if (loader.num_workers === 0) return plural(batches, 'batch', 'batches');
   if (batches > epoch) return `(an epoch of ${plural(epoch, 'batch', 'batches')} + 1)`;
   return `(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + ${reforks ? 3 : 2})`;
+}
+
+/** What the shares add to the need, and to the floor. */
+export function total(shares: Share[]): { value: number; least: number } {
+  return { value: sum(shares, (share) => share.value), least: sum(shares, (share) => share.least ?? share.value) };
 }

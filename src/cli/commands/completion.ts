@@ -1,7 +1,7 @@
 import { failure } from '../../base/finding.js';
 import { suggest } from '../../base/words.js';
 import { PRESETS } from '../../job/presets.js';
-import { type CommandSpec, ENGINE_FLAGS, JOB_FLAGS, SHELLS } from '../command-spec.js';
+import { type CommandSpec, ENGINE_FLAGS, JOB_FLAGS, nameOf, SHELLS } from '../command-spec.js';
 import type { Action, CommonOptions } from '../context.js';
 
 const VALUES = { '--preset': PRESETS.join(' '), '--ipc': 'private host' };
@@ -18,10 +18,6 @@ export const completionOf =
     else terminal.print(text);
     return 0;
   };
-
-function nameOf({ usage }: CommandSpec): string {
-  return usage.split(' ')[0] ?? '';
-}
 
 function flagsOf({ flags = [], job, engine }: CommandSpec): string[] {
   const own = [...flags, ...(job ? JOB_FLAGS : []), ...(engine ? ENGINE_FLAGS : [])].map(

@@ -1,6 +1,6 @@
 import { EXIT, hasErrors, info, TrainrunError, warning } from '../../base/finding.js';
 import { preflight } from '../../launch/preflight.js';
-import { factsIn, type Inside, lookInside } from '../../launch/survey.js';
+import { type Inside, lookInside } from '../../launch/survey.js';
 import { againstGrants, summaryOf } from '../../watch/verify.js';
 import type { Context } from '../context.js';
 import { type Launched, overruled } from './launch.js';
@@ -22,9 +22,7 @@ export async function verifyLaunch(
   const isNews =
     reading.limits.maps !== job.host.max_map_count && !launched.findings.some(({ code }) => code === 'max_map_count');
   const maps = isNews
-    ? preflight(job, { max_map_count: factsIn(reading, job).max_map_count }).findings.filter(
-        ({ code }) => code === 'max_map_count',
-      )
+    ? preflight(job, { max_map_count: reading.limits.maps }).findings.filter(({ code }) => code === 'max_map_count')
     : [];
   const findings = [...againstGrants(reading, spec), ...(force ? maps.map(overruled) : maps)];
   if (hasErrors(findings)) {

@@ -1,9 +1,9 @@
 import { type Finding, warning } from '../../base/finding.js';
-import { dockerSize, formatCount, formatSize, GiB, KiB, sum } from '../../base/units.js';
+import { dockerSize, formatCount, formatSize, GiB, KiB } from '../../base/units.js';
 import type { Platform } from '../../job/job.js';
 import { isShared, type Scene, workersIn } from '../load.js';
 import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
-import { eachRank, fixedCeiling, type Resource, type Share } from '../resource.js';
+import { eachRank, fixedCeiling, type Resource, type Share, total } from '../resource.js';
 import { storageShares } from '../storages.js';
 import { pinned } from './pinned.js';
 import { friendlySize, shm } from './shm.js';
@@ -80,10 +80,6 @@ export function assumedModelFinding(): Finding {
     'the memory limit rests on a guess: 2 GiB for each rank without its data',
     'set model_memory, or let trainrun measure --write find it',
   );
-}
-
-function total(shares: Share[]): { value: number; least: number } {
-  return { value: sum(shares, (share) => share.value), least: sum(shares, (share) => share.least ?? share.value) };
 }
 
 function datasetShares(scene: Scene, ofLoaders: number): Share[] {
