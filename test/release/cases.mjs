@@ -1,0 +1,79 @@
+// What scripts/pin-release.mjs tries. A pinned release keeps its own copy, so these may grow.
+import { readdirSync, readFileSync } from 'node:fs';
+
+const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
+const LOADER = { batch_size: 32, num_workers: 4, sample: { image: '3x224x224 float32', label: 'int64' } };
+const config = (more = {}, loader = {}) =>
+  JSON.stringify({ image: 'example', command: 'python a.py', loaders: { train: { ...LOADER, ...loader } }, ...more });
+
+export const CONFIGS = [
+  read('test/fixtures/version-1.yaml'),
+  ...readdirSync(new URL('../../examples', import.meta.url))
+    .filter((name) => !name.endsWith('.md'))
+    .map((name) => read(`examples/${name}/trainrun.yaml`)),
+  config({ ipc: 'host', gpus: 'all', ranks: 8, network: 'host' }, { pin_memory: true }),
+  config({ gpus: [1, 3], rdma: true, host: { memlock_max: '64m', nofile_max: 4096 } }),
+  config({ devices: ['/dev/kfd', '/dev/dri'], group_add: ['video'], user: '${UID:-1000}' }),
+  config({ limits: { memory: '8g', pids: 300 }, compose: { deploy: { resources: { limits: { cpus: '4' } } } } }),
+  config({ image: undefined, build: '.', entrypoint: [], command: undefined, stop_grace_period: 45 }),
+  config({ mounts: ["./o'dd $dir:/in:ro,z", '/abs:/abs', 'cache:/c'], env: { A: '$(b) "c"', NO: 'no', KEY: null } }),
+  config({ nodes: 4, gpus: 8, command: 'torchrun a.py', ports: ['6006-6007:6006-6007/udp'] }),
+  config({ start_method: 'spawn', sharing_strategy: 'file_system', dataset: { cache: 'ram', size: '3g' } }),
+  config({ epochs: 3, dataset: { samples: 9000 } }, { collate: 'list', keep: { batches: 9, across_epochs: true } }),
+  config({ overlap: false, loaders: { a: { ...LOADER, collate: 'custom' }, b: { ...LOADER, num_workers: 0 } } }),
+];
+
+const OWN_COMPOSE = 'services:\n  train:\n    image: pytorch/pytorch\n    command: python train.py\n';
+
+export const SESSIONS = [
+  {
+    files: { 'trainrun.yaml': config({ outputs: { compose: 'compose.yaml' } }) },
+    lines: [
+      ...['plan --json', 'plan', 'fit --json --shm 64m', 'fit --json --memory 16m', 'emit --json flags', 'emit k8s'],
+      ...['emit --json --check', 'emit --json', 'emit --check', 'emit --check --workers 64', 'check --json'],
+      ...['emit run -o run.sh', 'emit nonesuch --json', 'completion --json bash', 'completion zsh', 'completion fish'],
+      ...['up', 'ps', 'logs', 'down', 'top', 'verify', 'measure', 'exec -- ls'].map((line) =>
+        line.replace(/^\w+/, '$& --json'),
+      ),
+    ],
+  },
+  {
+    files: { 'a.log': 'OSError: [Errno 24] Too many open files\n', 'bad.yaml': 'gups: 1' },
+    lines: [
+      ...['--version', 'nonesuch', 'plan --json', 'plan --json -f bad.yaml', 'plan --json --wrokers 1', 'init'],
+      ...['--json plan --preset video --no-pin-memory --gpus 2', 'diagnose --json a.log', 'diagnose --json -'],
+      'init --json --yes --no-engine --preset tokens --output kubernetes=k8s/job.yaml --env A=1 --mount .:/w',
+      'emit --json --check',
+    ],
+  },
+  { files: { 'trainrun.yaml': config({ limits: { shm: '16m' } }) }, lines: ['plan --json', 'emit --json compose'] },
+  {
+    files: { 'compose.yaml': OWN_COMPOSE },
+    lines: ['check --json', 'check --json --service train compose.yaml', 'init --json --yes --mend', 'check --json'],
+  },
+  {
+    files: { 'compose.yaml': OWN_COMPOSE, 'trainrun.yaml': config() },
+    lines: ['emit --json compose -o compose.yaml', 'check --json --fix', 'emit compose -o compose.yaml --force'],
+  },
+];
+
+const LOADS = 'import torch\nfor _ in torch.utils.data.DataLoader(range(64), 4, num_workers=1): pass';
+const FAILS = 'sleep 4; echo "Too many open files"; exit 3';
+
+export const ENGINE_SESSION = {
+  files: {
+    'trainrun.yaml': config({
+      image: 'trainrun-test/shell',
+      command: ['sh', '-c', 'echo ready; sleep 999'],
+      limits: { nofile: 4096 },
+    }),
+  },
+  lines: [
+    ...['up --json --dry-run', 'up --json -d', 'up --json -d', 'ps --json', 'verify --json', 'top --json --once'],
+    ...['logs --json --tail 1', 'exec --json -- false', 'up --json --name main -- true', 'logs --json nonesuch'],
+    ['up', '--json', '--name', 'a', '--', 'sh', '-c', FAILS],
+    ...['diagnose --json --container a', 'verify --json a', 'up --json --name a -- true'],
+    ...['up --force --rm --name a -- true', 'down --json', 'down --json --all'],
+    ['measure', '--json', '--image', 'trainrun-test/torch-old', '--', 'python', '-c', LOADS],
+  ],
+};

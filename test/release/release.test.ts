@@ -1,0 +1,43 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import * as library from '../../src/index.js';
+import { ROOT } from '../support/cli.js';
+import { given, lacks } from '../support/given.js';
+import { emittedFor, flagsOf, playSession } from './observe.mjs';
+
+const RELEASES = readdirSync(`${ROOT}/test/release`)
+  .filter((name) => name.endsWith('.json'))
+  .map((name) => [name, JSON.parse(readFileSync(`${ROOT}/test/release/${name}`, 'utf8'))]);
+
+/** More is no break: only what a release had must still be there. */
+const missingFrom = (now, then) => then.filter((item) => !now?.includes(item));
+
+async function expectTheSame(session, engine) {
+  const results = await playSession(ROOT, session, engine);
+  expect(
+    results.map(({ fields, ...rest }, index) => ({
+      ...rest,
+      lost: missingFrom(fields, session.results[index].fields),
+    })),
+  ).toMatchObject(session.results.map(({ fields: _, ...rest }) => ({ ...rest, lost: [] })));
+}
+
+describe.each(RELEASES)('the release %s', (_, release) => {
+  test('keeps its commands and flags', async () => {
+    const flags = await flagsOf(ROOT);
+    for (const [command, then] of Object.entries(release.flags))
+      expect(missingFrom(flags[command], then), command).toEqual([]);
+  });
+
+  test('keeps its exports', () => expect(missingFrom(Object.keys(library), release.exports)).toEqual([]));
+
+  test.each(release.configs)('opens config %#, and emits the same bytes', ({ text, files, ...parsed }) => {
+    const now = emittedFor(library, text);
+    expect(now).toMatchObject(parsed);
+    expect(now.files).toEqual(files);
+  });
+
+  test.each(release.sessions)('keeps the exit codes and JSON of session %#', (session) => expectTheSame(session));
+
+  test.skipIf(lacks('rig'))('keeps them on an engine', () => expectTheSame(release.engineSession, given.docker));
+});
