@@ -34,7 +34,7 @@ const plugins = [
   // jsonc-parser's formatter, which is not used, builds a thousand strings as it loads.
   replace(/^\.\/string-intern$/, /jsonc-parser/, () => 'module.exports = {};'),
   // picocolors opens standard output as it loads, which takes longer than a plan.
-  replace(/^picocolors$/, /terminal\.ts$/, onFirstUse),
+  replace(/^picocolors$/, /output\.ts$/, onFirstUse),
 ];
 const separately = {
   name: 'separately',

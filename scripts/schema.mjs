@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const { outputFiles } = await build({
-  entryPoints: ['src/job/json-schema.ts'],
+  entryPoints: ['src/config/json-schema.ts'],
   bundle: true,
   format: 'esm',
   platform: 'node',

@@ -1,8 +1,9 @@
+import type { FindingCode } from './finding-codes.js';
 export type Severity = 'error' | 'warning' | 'info';
 
 /** One problem or remark, from any command. */
-export interface Finding {
-  code: string;
+export interface Finding<Code extends string = FindingCode> {
+  code: Code;
   severity: Severity;
   message: string;
   fix: string;
@@ -14,15 +15,15 @@ export interface Finding {
 
 export const EXIT = { ok: 0, finding: 1, usage: 2, bug: 70, engine: 125, cancelled: 130, closedPipe: 141 } as const;
 
-/** A failure that is the user's to mend. It is shown without a stack trace. */
+/** A failure that is the user's to fix. It is shown without a stack trace. */
 export class TrainrunError extends Error {
   override readonly name = 'TrainrunError';
   readonly findings: Finding[];
   readonly exitCode: number;
 
-  constructor(findings: Finding[], exitCode: number = EXIT.usage) {
+  constructor(findings: Finding<string>[], exitCode: number = EXIT.usage) {
     super(findings.map((finding) => [placeOf(finding), finding.message].filter(Boolean).join(': ')).join('\n'));
-    this.findings = findings;
+    this.findings = findings as Finding[];
     this.exitCode = exitCode;
   }
 }
@@ -37,12 +38,12 @@ export class BadValue extends Error {
   }
 }
 
-type Make = (code: string, message: string, fix: string) => Finding;
+type Make = (code: FindingCode, message: string, fix: string) => Finding;
 export const error: Make = (code, message, fix) => ({ code, severity: 'error', message, fix });
 export const warning: Make = (code, message, fix) => ({ code, severity: 'warning', message, fix });
 export const info: Make = (code, message, fix) => ({ code, severity: 'info', message, fix });
 
-export function failure(code: string, message: string, fix: string, exitCode: number = EXIT.usage): TrainrunError {
+export function failure(code: FindingCode, message: string, fix: string, exitCode: number = EXIT.usage): TrainrunError {
   return new TrainrunError([error(code, message, fix)], exitCode);
 }
 
@@ -50,7 +51,7 @@ export function hasErrors(findings: Finding[]): boolean {
   return findings.some((finding) => finding.severity === 'error');
 }
 
-export function placeOf({ file, line, key }: Finding): string {
+export function placeOf({ file, line, key }: Finding<string>): string {
   return [file && (line ? `${file}:${line}` : file), key].filter(Boolean).join(': ');
 }
 

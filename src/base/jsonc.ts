@@ -8,9 +8,10 @@ import {
   printParseErrorCode,
 } from 'jsonc-parser';
 import type { Data } from './data.js';
+import type { Edit } from './edits.js';
+import { applyEdits } from './edits.js';
 import { error, TrainrunError } from './finding.js';
 import { lineEnd, lineEnding, lineFinder, lineStart } from './lines.js';
-import { applyEdits, type Edit } from './yaml-edit.js';
 
 const MAX_DEPTH = 64;
 

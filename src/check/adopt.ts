@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { type Data, isData, unlessEmpty } from '../base/data.js';
 import { readable, TrainrunError } from '../base/finding.js';
-import { dataOf, itemsOf, nodeAt, textOf, type YamlNode } from '../base/yaml-tree.js';
-import { isGenerated } from '../emit/target.js';
-import { parseMount } from '../job/mount.js';
-import { COMPOSE_FILES, withCompanions } from './discover.js';
+import { parseMount } from '../config/mount.js';
+import { COMPOSE_FILES } from '../targets/compose.js';
+import { isGenerated } from '../targets/target.js';
+import { dataOf, itemsOf, nodeAt, textOf, type YamlNode } from '../yaml/tree.js';
+import { withCompanions } from './discover.js';
 import { composeSubject } from './formats/compose.js';
 import { type Service, servicesOf } from './formats/compose-project.js';
 import { yamlFile } from './formats/yaml-file.js';

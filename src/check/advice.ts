@@ -1,3 +1,4 @@
+import { dockerFlag, isLimitName } from '../sizing/resources.js';
 import { spell } from './quantities.js';
 import type { Format, Repair } from './subject.js';
 
@@ -11,20 +12,13 @@ export function adviceFor(repair: Repair, format: Format): string {
 }
 
 function flagFor(key: Key, value: number): string {
-  return (
-    {
-      shm: `--shm-size=${spell(value, 'script')}`,
-      memory: `--memory=${spell(value, 'script')}`,
-      pids: `--pids-limit=${value}`,
-    }[key as string] ?? `--ulimit=${key}=${value}:${value}`
-  );
+  return isLimitName(key) ? dockerFlag(key, value) : `--ulimit ${key}=${value}:${value}`;
 }
 
 function setting(key: Key, value: number, format: Format): string {
   const size = spell(value, format);
-  if (format === 'script')
-    return `put ${flagFor(key, value).replace('--ulimit=', '--ulimit ')} before the image's name`;
-  if (format === 'devcontainer') return `put "${flagFor(key, value)}" in runArgs`;
+  if (format === 'script') return `put ${flagFor(key, value)} before the image's name`;
+  if (format === 'devcontainer') return `put "${flagFor(key, value).replace(' ', '=')}" in runArgs`;
   if (format === 'compose') {
     return (
       { shm: `set shm_size: ${size}`, memory: `set the memory limit to ${size}`, pids: `set pids_limit: ${value}` }[

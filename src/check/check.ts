@@ -1,10 +1,12 @@
 import { dirname } from 'node:path';
+import type { Edit } from '../base/edits.js';
+import { applyEdits } from '../base/edits.js';
 import { error, type Finding, failure, TrainrunError, warning } from '../base/finding.js';
 import { suggest } from '../base/words.js';
-import { applyEdits, type Edit, Unfixable } from '../base/yaml-edit.js';
-import type { Job } from '../job/job.js';
-import type { Variables } from '../job/variables.js';
+import type { Job } from '../config/job.js';
+import type { Variables } from '../config/variables.js';
 import { type Plan, plan } from '../sizing/plan.js';
+import { Unfixable } from '../yaml/edit.js';
 import { formatOf, withCompanions } from './discover.js';
 import { composeSubject } from './formats/compose.js';
 import { servicesOf } from './formats/compose-project.js';
@@ -70,19 +72,19 @@ export function repair(options: CheckOptions): Checked & { texts: Map<string, st
 
 /** Repairs that would touch a shared anchor are left out, and the others still made. */
 function editsFor(subject: Subject, needs: Plan | undefined): [string, Edit[]][] {
-  const tryMend = (wanted: Repair): [string, Edit[]][] | undefined => {
+  const tryFix = (wanted: Repair): [string, Edit[]][] | undefined => {
     try {
-      return subject.mend?.(wanted);
+      return subject.fixEdits?.(wanted);
     } catch (caught) {
       if (caught instanceof Unfixable) return undefined;
       throw caught;
     }
   };
   const repairs = audit(subject, needs).flatMap((found: Audit) =>
-    found.repair && tryMend(found.repair) ? found.repair : [],
+    found.repair && tryFix(found.repair) ? found.repair : [],
   );
   const largest = repairs.flatMap((one) => Object.entries(one)).sort(([, a], [, b]) => (a ?? 0) - (b ?? 0));
-  return (repairs.length > 0 ? (tryMend(Object.fromEntries(largest)) ?? []) : []).filter(
+  return (repairs.length > 0 ? (tryFix(Object.fromEntries(largest)) ?? []) : []).filter(
     ([, edits]) => edits.length > 0,
   );
 }

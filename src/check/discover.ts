@@ -1,9 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { COMPOSE_FILES } from '../targets/compose.js';
 import type { Format, ReadFile } from './subject.js';
 
-/** In the order that Compose looks for them. */
-export const COMPOSE_FILES = ['compose.yaml', 'compose.yml', 'docker-compose.yml', 'docker-compose.yaml'];
 const OVERRIDE_FILES = [
   'compose.override.yml',
   'compose.override.yaml',

@@ -1,14 +1,13 @@
 import { error, type Finding, info, type Severity, warning } from '../base/finding.js';
+import type { FindingCode } from '../base/finding-codes.js';
 import { formatCount, formatSize, GiB, MiB, UNLIMITED } from '../base/units.js';
 import { quoted } from '../base/words.js';
-import { MOST_OPEN_FILES } from '../job/job.js';
+import type { LimitName } from '../config/job.js';
+import { MOST_OPEN_FILES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
-import { TITLES } from '../sizing/resource.js';
+import { GUESSED_SHM, recommendedLimit } from '../sizing/recommend.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';
-import { roomyMemory } from '../sizing/resources/memory.js';
-import { roomyNofile } from '../sizing/resources/nofile.js';
-import { roomyPids } from '../sizing/resources/pids.js';
-import { roomyShm } from '../sizing/resources/shm.js';
+import { titleOf } from '../sizing/resources.js';
 import { adviceFor } from './advice.js';
 import { quantityOf } from './quantities.js';
 import { type Audit, at, type Place, type Repair, type Setting, type Subject } from './subject.js';
@@ -18,12 +17,9 @@ type Rule = (subject: Subject, needs: Plan['limits'] | undefined) => (Audit | fa
 
 const DEFAULT_SHM = 64 * MiB;
 const DEFAULT_NOFILE = 1024;
-/** With no config to size it from. It reserves nothing. */
-const GUESSED_SHM = 8 * GiB;
-
 const shm: Rule = (subject, needs) => {
   if (subject.otherShm) {
-    const beside = `the shm size does nothing beside ${subject.otherShm.what}${subject.otherShm.what.includes('IPC') ? ', and Podman refuses to start' : ''}`;
+    const beside = `the shm size does nothing beside ${subject.otherShm.what}${subject.otherShm.isIpc ? ', and Podman refuses to start' : ''}`;
     return [subject.shm && problem(subject, subject.shm, 'warning', 'shm_ignored', beside, { shm: null })];
   }
   const wanted = shmWanted(subject, needs);
@@ -65,10 +61,10 @@ const shm: Rule = (subject, needs) => {
 
 const memory: Rule = (subject, needs) => {
   const need = needs?.memory.need ?? 0;
-  const guess = needs?.memory.terms.some((term) => term.assumed && term.label.startsWith('model'))
+  const guess = needs?.memory.terms.some((term) => term.assumed && term.kind === 'model')
     ? ' (with model_memory guessed)'
     : '';
-  const wanted = Math.max(roomyMemory(need), needs?.memory.grant ?? 0);
+  const wanted = recommendedLimit('memory', needs?.memory ?? { need });
   const needed = `and the job needs ${formatSize(need)}${guess}`;
   const request =
     subject.request &&
@@ -83,7 +79,7 @@ const memory: Rule = (subject, needs) => {
   return [
     subject.memory && sized(subject, subject.memory, 'memory', need, wanted, needed),
     // A low request does not stop the job: it lets the scheduler put it where it cannot grow.
-    request?.code === 'request' ? { ...request, code: 'memory_request', severity: 'warning' } : request,
+    request?.code === 'memory_request' ? { ...request, severity: 'warning' } : request,
   ];
 };
 
@@ -103,7 +99,7 @@ const shmAboveMemory: Rule = (subject, needs) => {
 const nofile: Rule = (subject, needs) => {
   const need = needs?.nofile.need;
   const repair = {
-    nofile: needs && needs.nofile.grant >= needs.nofile.need ? needs.nofile.grant : roomyNofile(need ?? 0),
+    nofile: recommendedLimit('nofile', needs?.nofile ?? { need: 0 }),
   };
   const needed = need === undefined ? 'which a loader soon uses up' : `and the job needs ${formatCount(need)}`;
   const { nofile: soft, nofileHard: hard } = subject;
@@ -153,7 +149,7 @@ const memlock: Rule = (subject, needs) => {
       'error',
       'memlock',
       `memlock is ${formatSize(value)}, and RDMA needs it lifted`,
-      { memlock: UNLIMITED },
+      { memlock: recommendedLimit('memlock', { need }) },
     ),
   ];
 };
@@ -164,7 +160,9 @@ const pids: Rule = (subject, needs) => {
   return [
     value > 0 &&
       value < need &&
-      problem(subject, subject.pids ?? subject, 'error', 'pids', message, { pids: roomyPids(need) }),
+      problem(subject, subject.pids ?? subject, 'error', 'pids', message, {
+        pids: recommendedLimit('pids', needs?.pids ?? { need }),
+      }),
   ];
 };
 
@@ -194,23 +192,33 @@ const sysctl: Rule = ({ mapsSysctl }, needs) => [
     ),
 ];
 
-const RULES: Rule[] = [shm, memory, shmAboveMemory, nofile, memlock, pids, stack, sysctl];
+/** Every limit has a rule, and there are others. */
+const RULES: Record<LimitName, Rule> & Record<string, Rule> = {
+  shm,
+  memory,
+  shmAboveMemory,
+  nofile,
+  memlock,
+  pids,
+  stack,
+  sysctl,
+};
 
 export function audit(subject: Subject, plan: Plan | undefined): Audit[] {
   return [
     ...subject.findings,
-    ...RULES.flatMap((rule) => rule(subject, plan?.limits).filter((found) => typeof found === 'object')),
+    ...Object.values(RULES).flatMap((rule) => rule(subject, plan?.limits).filter((found) => typeof found === 'object')),
   ];
 }
 
 /** In a pod, no more than its memory limit where that limit is enough. */
 function shmWanted(subject: Subject, needs: Plan['limits'] | undefined): number {
-  const roomy = needs ? Math.max(roomyShm(needs.shm.need), needs.shm.grant ?? 0) : GUESSED_SHM;
+  const recommended = needs ? recommendedLimit('shm', needs.shm) : GUESSED_SHM;
   const limit = subject.format === 'kubernetes' ? bytesOf(subject, subject.memory) : undefined;
-  if (limit === undefined || limit <= DEFAULT_SHM) return roomy;
+  if (limit === undefined || limit <= DEFAULT_SHM) return recommended;
   return Math.min(
-    roomy,
-    Math.floor((needs && limit < needs.memory.need ? roomyMemory(needs.memory.need) : limit) / MiB) * MiB,
+    recommended,
+    Math.floor((needs && limit < needs.memory.need ? recommendedLimit('memory', needs.memory) : limit) / MiB) * MiB,
   );
 }
 
@@ -223,7 +231,7 @@ function sized(
   wanted: number,
   needed: string,
 ): Audit | undefined {
-  const title = { shm: TITLES.shm, memory: 'the memory limit', request: 'the memory request' }[key];
+  const title = { shm: titleOf('shm'), memory: 'the memory limit', request: 'the memory request' }[key];
   if (setting.text === undefined) return unknown(setting, title);
   const { bytes, meant = 0, bare } = quantityOf(setting.text, subject.format);
   if (key !== 'shm' && bytes === 0) return undefined; // No limit.
@@ -252,7 +260,14 @@ function sized(
   // Docker takes a size of 0 for its default.
   const real = bytes || DEFAULT_SHM;
   return real < need
-    ? problem(subject, setting, 'error', key, `${title} is ${formatSize(real)}, ${needed}`, { [key]: wanted })
+    ? problem(
+        subject,
+        setting,
+        'error',
+        key === 'request' ? 'memory_request' : key,
+        `${title} is ${formatSize(real)}, ${needed}`,
+        { [key]: wanted },
+      )
     : undefined;
 }
 
@@ -260,7 +275,7 @@ function problem(
   subject: Subject,
   place: Place,
   severity: Severity,
-  code: string,
+  code: FindingCode,
   message: string,
   repair: Repair,
 ): Audit {

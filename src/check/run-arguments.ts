@@ -78,7 +78,7 @@ function apply(subject: Subject, flag: string, value: Place & { text: string }):
   if (flag === '--sysctl' && text.startsWith('vm.max_map_count')) subject.mapsSysctl = value;
   if (flag === '--ipc' && text.includes(UNKNOWN)) subject.unknownIpc = value;
   if (flag === '--ipc' && /^(host|container:)/.test(text))
-    subject.otherShm = { ...value, what: text === 'host' ? 'host IPC' : 'shared IPC' };
+    subject.otherShm = { ...value, what: text === 'host' ? 'host IPC' : 'shared IPC', isIpc: true };
   if (
     /^--(volume|mount|tmpfs)$/.test(flag) &&
     /(^|[:=])\/dev\/shm\/?($|[:,])/.test(

@@ -1,4 +1,4 @@
-import type { Job } from '../job/job.js';
+import type { Job } from '../config/job.js';
 import type { Subject } from './subject.js';
 
 const SUPPORT =

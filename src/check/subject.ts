@@ -1,5 +1,6 @@
+import type { Edit } from '../base/edits.js';
 import type { Finding } from '../base/finding.js';
-import type { Edit } from '../base/yaml-edit.js';
+import type { LimitName } from '../config/job.js';
 
 export interface Place {
   file: string;
@@ -14,9 +15,7 @@ export interface Setting extends Place {
 export type Format = 'compose' | 'kubernetes' | 'devcontainer' | 'script';
 
 /** Values to set; null takes a setting out. */
-export type Repair = Partial<
-  Record<'shm' | 'nofile' | 'memlock' | 'memory' | 'request' | 'pids' | 'stack', number | null>
-> & { sysctl?: null };
+export type Repair = Partial<Record<LimitName | 'request' | 'stack', number | null>> & { sysctl?: null };
 
 export type Audit = Finding & { repair?: Repair | undefined };
 
@@ -32,7 +31,7 @@ export interface Subject extends Place {
   /** The size of its own /dev/shm. */
   shm?: Setting | undefined;
   /** Its /dev/shm is not sized here: it is the host's, another container's, or a tmpfs with no size. */
-  otherShm?: (Place & { what: string }) | undefined;
+  otherShm?: (Place & { what: string; isIpc?: boolean }) | undefined;
   /** Its IPC mode is a variable, so its /dev/shm may be the host's. */
   unknownIpc?: Place | undefined;
   /** A shm_size under build. */
@@ -52,7 +51,7 @@ export interface Subject extends Place {
   /** What was wrong in the reading of it. */
   findings: Finding[];
   /** The edits for a repair, by file. Absent for formats that are not edited. */
-  mend?: (repair: Repair) => [file: string, edits: Edit[]][];
+  fixEdits?: (repair: Repair) => [file: string, edits: Edit[]][];
 }
 
 /** A file's text, which may be ahead of what is on the disk. undefined if there is no such file. */

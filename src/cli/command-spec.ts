@@ -1,4 +1,4 @@
-import { PRESETS } from '../job/presets.js';
+import { PRESETS } from '../config/presets.js';
 import type { Action } from './context.js';
 
 export type Flag = [names: string, help: string, repeatable?: true];

@@ -1,4 +1,4 @@
-import { TARGETS } from '../job/job.js';
+import { TARGETS } from '../config/job.js';
 import { type CommandSpec, SHELLS } from './command-spec.js';
 
 export const COMMANDS: CommandSpec[] = [
@@ -11,7 +11,8 @@ export const COMMANDS: CommandSpec[] = [
     flags: [
       ['-y, --yes', 'ask nothing: take the flags, the saved answers and the defaults'],
       ['--output <target[=file]>', 'a file to keep fresh (default: compose)', true],
-      ['--mend', "mend the folder's own Compose file"],
+      ['--fix', "fix the folder's own Compose file"],
+      ['--mend', 'the same as --fix'],
       ['--force', 'overwrite files that trainrun did not write'],
       ['--no-engine', 'do not look at an engine'],
     ],
@@ -123,7 +124,7 @@ export const COMMANDS: CommandSpec[] = [
   },
   {
     usage: 'verify [container]',
-    summary: "hold a container's real limits against the plan",
+    summary: "compare a container's real limits with the plan",
     examples: ['trainrun verify', 'trainrun verify my-container --preset imagenet'],
     job: true,
     engine: true,
@@ -157,7 +158,7 @@ export const COMMANDS: CommandSpec[] = [
     usage: 'check [file...]',
     summary: 'audit Compose files, manifests and scripts',
     about:
-      'Audits Compose files, Kubernetes manifests, devcontainer.json and the docker run commands in scripts. With a trainrun.yaml, it holds them against the plan.',
+      'Audits Compose files, Kubernetes manifests, devcontainer.json and the docker run commands in scripts. With a trainrun.yaml, it compares them with the plan.',
     examples: ['trainrun check', 'trainrun check --fix compose.yaml k8s/job.yaml'],
     flags: [
       ['--fix', 'repair Compose files and manifests in place'],

@@ -1,11 +1,11 @@
 import { homedir } from 'node:os';
 import { EXIT, failure } from '../base/finding.js';
 import { suggest } from '../base/words.js';
-import { Container, type ContainerState } from '../engine/container.js';
-import { connect, type Engine } from '../engine/engine.js';
+import { findConfig } from '../config/draft.js';
 import { findRun, MAIN, type Project, projectOf, runsOf } from '../launch/project.js';
+import { Container, type ContainerState } from '../runtime/docker/container.js';
+import { connect, type Engine } from '../runtime/docker/engine.js';
 import type { Context, EngineOptions } from './context.js';
-import { configPath } from './load-job.js';
 
 export function connectTo({ env }: Context, { context, host }: EngineOptions): Promise<Engine> {
   // Ctrl-C cancels, unless a step that must tidy up first is listening too.
@@ -15,7 +15,7 @@ export function connectTo({ env }: Context, { context, host }: EngineOptions): P
 
 /** Only the config's place counts, so a run can be reached even while the file is broken. */
 export function projectHere(context: Context, options: EngineOptions): Project {
-  return projectOf(configPath(context, options));
+  return projectOf(findConfig(context.cwd, options.file));
 }
 
 export interface Found {

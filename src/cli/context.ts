@@ -1,4 +1,4 @@
-import type { Variables } from '../job/variables.js';
+import type { Variables } from '../config/variables.js';
 import type { Terminal } from './output/terminal.js';
 
 /** What every command is given. */

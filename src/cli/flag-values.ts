@@ -1,6 +1,6 @@
 import { attempt, BadValue, error, TrainrunError } from '../base/finding.js';
 import { parseDuration } from '../base/units.js';
-import { countBetween } from '../job/leaves.js';
+import { countBetween } from '../config/leaves.js';
 
 export function countFlag(flag: string, text: string | undefined, least: number): number | undefined {
   return flagValue(flag, text, (given) => countBetween(given, least, 1e9));

@@ -2,12 +2,12 @@ import { relative, resolve } from 'node:path';
 import { Append, type Data, isData, Replace, valueAt } from '../base/data.js';
 import { failure, readable } from '../base/finding.js';
 import { suggest } from '../base/words.js';
-import { rebaseSource } from '../emit/target.js';
-import { formatMount, parseMount } from '../job/mount.js';
-import type { Override } from '../job/parse.js';
-import { presetPatch, readPreset } from '../job/presets.js';
-import { splitAssignment } from '../job/schema.js';
-import { looksSecret } from '../job/variables.js';
+import type { Draft } from '../config/draft.js';
+import { formatMount, parseMount } from '../config/mount.js';
+import { presetPatch, readPreset } from '../config/presets.js';
+import { splitAssignment } from '../config/schema.js';
+import { looksSecret } from '../config/variables.js';
+import { rebaseSource } from '../targets/target.js';
 import type { CommonOptions, Context } from './context.js';
 
 export interface JobOptions extends CommonOptions {
@@ -29,14 +29,13 @@ export interface JobOptions extends CommonOptions {
   ipc?: string;
 }
 
-export interface JobFlags {
-  overrides: Override[];
-  /** Values that were given on the command line and look secret. The job only names them. */
-  secrets: Record<string, string>;
-}
-
 /** The job's flags as changes to the saved config, which is in `folder`. */
-export function jobFlags({ cwd, templates }: Context, options: JobOptions, saved: Data, folder: string): JobFlags {
+export function jobFlags(
+  { cwd, templates }: Context,
+  options: JobOptions,
+  saved: Data,
+  folder: string,
+): Pick<Draft, 'overrides' | 'secrets'> {
   const loaderName = mainLoader(saved, options.loader);
   const loader = (values: Data): Data => ({ loaders: { [loaderName]: values } });
   const assignments = (options.env ?? []).map(splitAssignment);

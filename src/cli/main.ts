@@ -4,7 +4,8 @@ import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/findin
 import { nameOf } from './command-spec.js';
 import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
-import { OutputClosed, Terminal } from './output/terminal.js';
+import { OutputClosed } from './output/output.js';
+import { Terminal } from './output/terminal.js';
 import { plainLine } from './plain-line.js';
 
 /** Runs one command line and resolves to its exit code. `root` is the package's folder. */

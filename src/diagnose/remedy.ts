@@ -1,13 +1,14 @@
-import { dockerSize, formatCount, formatSize, GiB } from '../base/units.js';
-import type { Job } from '../job/job.js';
-import { MOST_OPEN_FILES } from '../job/job.js';
-import { CLONE_FIX, ONE_TENSOR_FIX } from '../sizing/advice/shortfall.js';
+import { formatCount, formatSize } from '../base/units.js';
+import type { Job, LimitName } from '../config/job.js';
+import { MOST_OPEN_FILES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
+import { GUESSED_SHM, recommendedLimit } from '../sizing/recommend.js';
+import { CLONE_FIX, ONE_TENSOR_FIX } from '../sizing/resource.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';
-import { MORE_RAM, roomyMemory } from '../sizing/resources/memory.js';
-import { RAISE_ENGINE_NOFILE, roomyNofile } from '../sizing/resources/nofile.js';
-import { roomyPids } from '../sizing/resources/pids.js';
-import { friendlySize, roomyShm } from '../sizing/resources/shm.js';
+import { MORE_RAM } from '../sizing/resources/memory.js';
+import { RAISE_ENGINE_NOFILE } from '../sizing/resources/nofile.js';
+import { PODMAN_PIDS } from '../sizing/resources/pids.js';
+import { configValue, dockerFlag } from '../sizing/resources.js';
 import type { Amounts } from '../watch/reading.js';
 import type { CauseName } from './cause.js';
 
@@ -19,7 +20,7 @@ export interface Circumstances {
   limits?: Amounts | undefined;
 }
 
-interface Words {
+interface Remedy {
   summary: string;
   /** A command whose output says whether this was the cause. */
   settle: string;
@@ -28,7 +29,7 @@ interface Words {
 
 const MEASURE = 'trainrun measure --write finds what the job really needs';
 
-export const WORDS: Record<CauseName, Words> = {
+export const REMEDIES: Record<CauseName, Remedy> = {
   shm: {
     summary: '/dev/shm ran out',
     settle: 'run df -h /dev/shm in the container while the job runs, or trainrun top',
@@ -46,12 +47,10 @@ export const WORDS: Record<CauseName, Words> = {
       const had = limits?.nofile ?? job?.limits.nofile ?? 0;
       const value = Math.min(
         job?.host.nofile_max ?? MOST_OPEN_FILES,
-        Math.max(roomyNofile(plan?.limits.nofile.need ?? 0), 2 * had),
+        recommendedLimit('nofile', plan?.limits.nofile ?? { need: 0 }, had),
       );
       const change =
-        value > had
-          ? both(`--ulimit nofile=${value}:${value}`, 'nofile', value)
-          : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
+        value > had ? setLimit('nofile', value) : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
       return lines(
         change,
         needLine(plan?.limits.nofile.need, had, formatCount),
@@ -86,8 +85,8 @@ export const WORDS: Record<CauseName, Words> = {
           "raise --memory, or the RAM of the machine, of Docker Desktop's VM or of the Slurm job (--mem)",
           less,
         );
-      const value = dockerSize(Math.max(roomyMemory(need ?? 0), friendlySize(2 * (had ?? 0))));
-      return lines(both(`--memory=${value}`, 'memory', value), needLine(need, had ?? 0, formatSize), less);
+      const value = recommendedLimit('memory', plan?.limits.memory ?? { need: 0 }, had);
+      return lines(setLimit('memory', value), needLine(need, had ?? 0, formatSize), less);
     },
   },
   pinned: {
@@ -108,8 +107,12 @@ export const WORDS: Record<CauseName, Words> = {
     summary: 'the limit on processes and threads was reached',
     settle: 'run cat /sys/fs/cgroup/pids.max and ulimit -u in the container',
     fix({ job, plan, limits }) {
-      const value = roomyPids(Math.max(plan?.limits.pids.need ?? 2048, limits?.pids ?? job?.limits.pids ?? 0));
-      return lines(both(`--pids-limit=${value}`, 'pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
+      const value = recommendedLimit(
+        'pids',
+        plan?.limits.pids ?? { need: PODMAN_PIDS },
+        limits?.pids ?? job?.limits.pids,
+      );
+      return lines(setLimit('pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
     },
   },
   seccomp: {
@@ -134,16 +137,16 @@ function shmFix({ job, plan, limits }: Circumstances): string {
     return "the job uses the host's /dev/shm: free that, or write ipc: private for a --shm-size of its own";
   const had = limits?.shm ?? job?.limits.shm ?? 0;
   const need = plan?.limits.shm.need;
-  const size = dockerSize(Math.max(need === undefined ? 8 * GiB : roomyShm(need), friendlySize(2 * had)));
+  const size = recommendedLimit('shm', plan?.limits.shm ?? { need: 0, grant: GUESSED_SHM }, had);
   return lines(
-    both(`--shm-size=${size}`, 'shm', size),
+    setLimit('shm', size),
     needLine(need, had, formatSize),
     'it takes a new container; if the size cannot change, see trainrun fit',
   );
 }
 
-function both(flag: string, key: string, value: string | number): string {
-  return `use ${flag}; in trainrun.yaml, limits: { ${key}: ${value} }`;
+function setLimit(name: LimitName, value: number): string {
+  return `use ${dockerFlag(name, value)}; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }`;
 }
 
 function needLine(need: number | undefined, had: number, format: (amount: number) => string): string {

@@ -1,9 +1,9 @@
 import { type Finding, info } from '../base/finding.js';
-import type { Host, Job } from '../job/job.js';
+import type { Host, Job } from '../config/job.js';
 import { ceilingOf } from '../sizing/limits.js';
 import { onHost, type Plan, plan } from '../sizing/plan.js';
-import { formatAmount, TITLES } from '../sizing/resource.js';
 import { DEFAULT_MAX_MAP_COUNT } from '../sizing/resources/maps.js';
+import { formatAmount, titleOf } from '../sizing/resources.js';
 
 export interface Preflight {
   /** With the real machine's facts. */
@@ -28,7 +28,7 @@ export function preflight(described: Job, facts: Host): Preflight {
     );
   for (const name of capped.filter((one) => !isShort(one))) {
     const [asked, { grant, need }] = [before.limits[name].grant ?? 0, after.limits[name]];
-    const message = `${TITLES[name]}: lowered from ${formatAmount(name, asked)} to the engine's hard limit of ${formatAmount(name, grant ?? 0)}, which covers the need of ${formatAmount(name, need)}`;
+    const message = `${titleOf(name)}: lowered from ${formatAmount(name, asked)} to the engine's hard limit of ${formatAmount(name, grant ?? 0)}, which covers the need of ${formatAmount(name, need)}`;
     findings.push(
       info(
         `${name}_lowered`,

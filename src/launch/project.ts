@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { realpathSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { slug } from '../emit/spec.js';
-import { type Listed, listContainers } from '../engine/container.js';
-import type { Engine } from '../engine/engine.js';
+import { type Listed, listContainers } from '../runtime/docker/container.js';
+import type { Engine } from '../runtime/docker/engine.js';
+import { slug } from '../targets/spec.js';
 
 /** A project is a config's place on the disk, whether or not the file exists. Its name plays no part. */
 export interface Project {

@@ -3,11 +3,11 @@ import { resolve } from 'node:path';
 import { parse as parseDotenv } from 'dotenv';
 import { readText } from '../base/files.js';
 import { attempt, BadValue, error, type Finding, failure, TrainrunError, warning } from '../base/finding.js';
-import type { ContainerSpec } from '../emit/spec.js';
-import { requireImage } from '../emit/target.js';
-import { sourceKind } from '../job/mount.js';
-import { parseImage } from '../job/schema.js';
-import { expandVariables, type Variables } from '../job/variables.js';
+import { sourceKind } from '../config/mount.js';
+import { parseImage } from '../config/schema.js';
+import { expandVariables, type Variables } from '../config/variables.js';
+import type { ContainerSpec } from '../targets/spec.js';
+import { requireImage } from '../targets/target.js';
 
 export interface Surroundings {
   folder: string;

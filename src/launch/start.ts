@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
-import { EngineError } from '../engine/client.js';
-import { type Container, createContainer } from '../engine/container.js';
-import type { CreateBody } from '../engine/create-body.js';
-import type { Engine } from '../engine/engine.js';
-import { RLIMIT_REFUSAL } from '../engine/refusals.js';
+import { EngineError } from '../runtime/docker/client.js';
+import { type Container, createContainer } from '../runtime/docker/container.js';
+import type { CreateBody } from '../runtime/docker/create-body.js';
+import type { Engine } from '../runtime/docker/engine.js';
+import { RLIMIT_REFUSAL } from '../runtime/docker/refusals.js';
 
 export interface Started {
   container: Container;

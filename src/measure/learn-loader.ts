@@ -2,12 +2,12 @@ import { type Data, REMOVE, Replace } from '../base/data.js';
 import { type Finding, info, warning } from '../base/finding.js';
 import { formatCount, formatSize, MiB } from '../base/units.js';
 import { listOf } from '../base/words.js';
-import { formatTensor, isDtype } from '../job/shape.js';
-import { CLONE_FIX } from '../sizing/advice/shortfall.js';
+import { formatTensor, isDtype } from '../config/shape.js';
+import { CLONE_FIX } from '../sizing/resource.js';
 import type { FieldReport, LoaderReport } from './report.js';
 import { epochLength, type Retention, retentionOf } from './retention.js';
 
-export interface LearntLoader {
+export interface MeasuredLoader {
   /** For the loader's place in the config. */
   patch: Data;
   samples: number | undefined;
@@ -15,7 +15,7 @@ export interface LearntLoader {
 }
 
 /** `model` lends its samples to a loader that was built and never iterated. `world` counts every rank. */
-export function learnLoader(name: string, report: LoaderReport, model: LoaderReport, world: number): LearntLoader {
+export function learnLoader(name: string, report: LoaderReport, model: LoaderReport, world: number): MeasuredLoader {
   const source = report.batches > 0 ? report : model;
   const listed =
     source.batch_size > 1 &&

@@ -1,12 +1,12 @@
 import { type Data, REMOVE } from '../base/data.js';
 import { type Finding, info, warning } from '../base/finding.js';
 import { dockerSize, MiB, roundUp, sum } from '../base/units.js';
-import type { Loader } from '../job/job.js';
+import type { Loader } from '../config/job.js';
 import { learnLoader } from './learn-loader.js';
 import { type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
 import { isUndecided, retentionOf } from './retention.js';
 
-export interface Learnt {
+export interface Measurement {
   /** For trainrun.yaml. */
   patch: Data;
   /** Loaders whose samples were not seen. */
@@ -22,7 +22,7 @@ export function learn(
   reports: Reports,
   known: Loader[],
   { ended, epochs }: { ended: boolean; epochs: number },
-): Learnt {
+): Measurement {
   const processes = ranksOf(reports);
   const most = (amountOf: (process: RankReport) => number | null | undefined): number =>
     Math.max(0, ...processes.map((process) => amountOf(process) ?? 0));
@@ -40,7 +40,7 @@ export function learn(
   const loaders = loadersOf(processes);
   const model = loaders.find((loader) => loader.batches > 0) as LoaderReport;
   const names = namesFor(loaders, known);
-  const learnt = loaders.map((loader, index) => learnLoader(names[index] ?? '', loader, model, ranks * nodes));
+  const measured = loaders.map((loader, index) => learnLoader(names[index] ?? '', loader, model, ranks * nodes));
   const guessed = names.filter((_, index) => loaders[index]?.batches === 0);
   const unseen = known.filter(({ name }) => !names.includes(name));
   const sawEveryLoader = guessed.length === 0 && unseen.length === 0 && Boolean(loaders[0]?.whole_epoch);
@@ -51,7 +51,7 @@ export function learn(
 
   const { cache, inRam } = cacheOf(processes);
   // A loader with no length must not inherit another's.
-  const samples = learnt.every((one) => one.samples !== undefined) ? learnt[0]?.samples : undefined;
+  const samples = measured.every((one) => one.samples !== undefined) ? measured[0]?.samples : undefined;
   const patch = {
     ranks,
     nodes: nodes > 1 ? nodes : undefined,
@@ -67,7 +67,7 @@ export function learn(
     epochs: leastEpochs > epochs ? leastEpochs : undefined,
     overlap: loaders.length + unseen.length > 1 ? overlap || !sawEveryLoader : undefined,
     loaders: Object.fromEntries(
-      learnt.map((one, index) => [
+      measured.map((one, index) => [
         names[index],
         { ...one.patch, samples: one.samples === samples ? REMOVE : (one.samples ?? REMOVE) },
       ]),
@@ -76,7 +76,7 @@ export function learn(
 
   const faults = [...new Set(processes.flatMap((process) => process.faults))];
   const findings = [
-    ...learnt.flatMap((one) => one.findings),
+    ...measured.flatMap((one) => one.findings),
     ...unseen.map(({ name }) =>
       info(
         'not_seen',

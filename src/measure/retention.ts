@@ -1,4 +1,4 @@
-import type { Keep } from '../job/job.js';
+import type { Keep } from '../config/job.js';
 import type { FieldReport, LoaderReport } from './report.js';
 
 export interface Retention {

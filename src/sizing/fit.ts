@@ -1,10 +1,10 @@
 import { error, type Finding, warning } from '../base/finding.js';
-import type { Job, Loader } from '../job/job.js';
+import type { Job, Loader } from '../config/job.js';
 import { shortfalls } from './advice/shortfall.js';
 import { ceilingOf, type Limits, limitsOf } from './limits.js';
-import { loadsOf } from './load.js';
-import { RESOURCE_NAMES } from './resource.js';
+import { pipelinesOf } from './pipeline.js';
 import { assumedModelFinding } from './resources/memory.js';
+import { RESOURCE_NAMES } from './resources.js';
 
 export interface LoaderSettings {
   num_workers: number;
@@ -48,7 +48,7 @@ export function fit(job: Job, loaderName?: string): Fit {
   const options = keepsBatch(alone[0]) || job.loaders.length === 1 ? alone : search(job, main, true);
 
   const findings = job.limits.memory !== undefined && job.model_memory === undefined ? [assumedModelFinding()] : [];
-  const asItIs = shortfalls(job, limitsOf(job, loadsOf(job)));
+  const asItIs = shortfalls(job, limitsOf(job, pipelinesOf(job)));
   if (options.length === 0) {
     findings.push(
       error(
@@ -81,7 +81,7 @@ function search(job: Job, main: Loader, capOthers: boolean): FitOption[] {
           },
     ),
   });
-  const needsOf = (trial: Trial): Limits => limitsOf(jobFor(trial), loadsOf(jobFor(trial)));
+  const needsOf = (trial: Trial): Limits => limitsOf(jobFor(trial), pipelinesOf(jobFor(trial)));
   const fits = (trial: Trial): boolean => {
     const limits = needsOf(trial);
     return RESOURCE_NAMES.every(

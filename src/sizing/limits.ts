@@ -1,26 +1,11 @@
 import { failure } from '../base/finding.js';
 import { sum, UNLIMITED } from '../base/units.js';
-import type { Job } from '../job/job.js';
-import { type Load, leanScenes, worstScenes } from './load.js';
-import {
-  type Ceiling,
-  largestOf,
-  RESOURCE_NAMES,
-  type Resource,
-  type ResourceName,
-  type Term,
-  TITLES,
-  total,
-} from './resource.js';
-import { maps } from './resources/maps.js';
-import { memlock } from './resources/memlock.js';
-import { memory } from './resources/memory.js';
-import { nofile } from './resources/nofile.js';
-import { pids } from './resources/pids.js';
-import { pinned } from './resources/pinned.js';
-import { shm } from './resources/shm.js';
-
-export const RESOURCES: Record<ResourceName, Resource> = { shm, nofile, maps, memory, pinned, memlock, pids };
+import type { Job, LimitName } from '../config/job.js';
+import { minimalSnapshots, type Pipeline, peakSnapshots } from './pipeline.js';
+import { recommendedLimit } from './recommend.js';
+import { type Ceiling, largestOf, type Term, total } from './resource.js';
+import type { ResourceName } from './resources.js';
+import { configValue, formatAmount, isLimitName, RESOURCE_NAMES, RESOURCES, titleOf } from './resources.js';
 
 /** Bytes or counts. */
 export interface Limit {
@@ -39,45 +24,62 @@ export type Limits = Record<ResourceName, Limit> & { nofile: { grant: number } }
 /** Needs are refused past this, well before arithmetic on them stops being exact. */
 const ABSURD = 2 ** 50;
 
-export function limitsOf(job: Job, loads: Load[]): Limits {
-  const [worst, lean] = [worstScenes(job, loads), leanScenes(job, loads)];
+export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
+  const [worst, lean] = [peakSnapshots(job, pipelines), minimalSnapshots(job, pipelines)];
   const entries = RESOURCE_NAMES.map((name): [ResourceName, Limit] => {
     const resource = RESOURCES[name];
-    const candidates = worst.map((scene) =>
+    const candidates = worst.map((snapshot) =>
       resource
-        .shares(scene)
-        .filter((share) => share.value !== 0)
-        .map(({ label, value, formula, derived, assumed }) => ({
+        .terms(snapshot)
+        .filter((term) => term.value !== 0)
+        .map(({ label, value, formula, derived, assumed, kind }) => ({
           label,
           value: Math.ceil(value),
           formula,
           ...(derived && { derived }),
           ...(assumed && { assumed }),
+          ...(kind && { kind }),
         })),
     );
     const totalOf = (terms: Term[]): number => sum(terms, (term) => term.value);
     const terms = candidates.reduce((fullest, next) => (totalOf(next) > totalOf(fullest) ? next : fullest));
     const need = totalOf(terms);
     if (!(need < ABSURD)) throw tooLarge(name, terms);
-    const floor = Math.max(...lean.map((scene) => total(resource.shares(scene)).least));
-    return [name, { need, floor: Math.min(need, Math.floor(floor)), grant: resource.grant(need, job), terms }];
+    const floor = Math.max(...lean.map((snapshot) => total(resource.terms(snapshot)).least));
+    return [
+      name,
+      { need, floor: Math.min(need, Math.floor(floor)), grant: resource.grant?.(need, job) ?? null, terms },
+    ];
   });
   return Object.fromEntries(entries) as Limits;
 }
 
 /** The lowest ceiling that the config or the host puts on a resource. */
 export function ceilingOf(name: ResourceName, need: number, job: Job): Ceiling | undefined {
-  const ceilings = RESOURCES[name]
-    .ceilings(need, job)
-    .filter((ceiling): ceiling is Ceiling => ceiling && ceiling.value !== UNLIMITED);
-  return ceilings.toSorted((a, b) => a.value - b.value)[0];
+  const ceilings = [
+    isLimitName(name) && fixedCeiling(name, need, job),
+    ...(RESOURCES[name].hostCeilings?.(need, job) ?? []),
+  ];
+  return ceilings
+    .filter((ceiling): ceiling is Ceiling => ceiling && ceiling.value !== UNLIMITED)
+    .toSorted((a, b) => a.value - b.value)[0];
+}
+
+function fixedCeiling(name: LimitName, need: number, job: Job): Ceiling | false {
+  const value = job.limits[name];
+  if (value === undefined || RESOURCES[name].appliesTo?.(job) === false) return false;
+  return {
+    value,
+    phrase: `limits.${name} allows ${formatAmount(name, value)}`,
+    raise: `raise limits.${name} to ${configValue(name, recommendedLimit(name, { need }))}`,
+  };
 }
 
 function tooLarge(name: ResourceName, terms: Term[]): Error {
   const largest = largestOf(terms)?.label;
   return failure(
     'too_large',
-    `the job's ${TITLES[name]} would be beyond any machine (${largest})`,
+    `the job's ${titleOf(name)} would be beyond any machine (${largest})`,
     'check the sample, batch_size, num_workers, samples and keep',
   );
 }

@@ -1,7 +1,7 @@
 import { formatSize, MiB } from '../base/units.js';
-import { gpuCount } from '../job/gpus.js';
-import type { Job } from '../job/job.js';
-import type { Share } from './resource.js';
+import { gpuCount } from '../config/gpus.js';
+import type { Job } from '../config/job.js';
+import type { UsageTerm } from './resource.js';
 
 /** NCCL's buffers for one channel from one peer, from its source: Simple, LL128 and LL, and a page at each end. */
 export const CONNECTION_BYTES = 4_194_304 + 4_915_200 + 524_288 + 2 * 4096;
@@ -12,7 +12,7 @@ export const MOST_PEERS = 4;
 const PROXY_POOL = 33 * MiB;
 
 /** For one process group. NVLink or peer-to-peer access needs none of it, so it adds nothing to the floor. */
-export function ncclShare(job: Job): Share[] {
+export function ncclTerm(job: Job): UsageTerm[] {
   const gpus = gpuCount(job) > 0 ? Math.max(gpuCount(job), job.ranks) : 0;
   if (gpus * job.nodes < 2) return [];
   const peers = Math.min(gpus - 1, MOST_PEERS);

@@ -1,10 +1,10 @@
 import type { Finding } from '../base/finding.js';
-import type { Host, Job } from '../job/job.js';
+import type { Host, Job } from '../config/job.js';
 import { configAdvice } from './advice/config.js';
 import { savings } from './advice/savings.js';
 import { shortfalls } from './advice/shortfall.js';
 import { type Limits, limitsOf } from './limits.js';
-import { type Load, loadsOf, perBatch, storagesOf } from './load.js';
+import { type Pipeline, perBatch, pipelinesOf, storagesOf } from './pipeline.js';
 
 export type { Limit } from './limits.js';
 
@@ -27,10 +27,10 @@ export interface Batch {
 /** Every limit of the job. `host` adds to, and wins over, the facts in the job's own `host`. */
 export function plan(described: Job, host: Host = {}): Plan {
   const job = onHost(described, host);
-  const loads = loadsOf(job);
-  const limits = limitsOf(job, loads);
+  const pipelines = pipelinesOf(job);
+  const limits = limitsOf(job, pipelines);
   const findings = [...shortfalls(job, limits), ...configAdvice(job, limits), ...savings(job, limits)];
-  return { limits, batches: loads.map(batchOf), findings };
+  return { limits, batches: pipelines.map(batchOf), findings };
 }
 
 export function onHost(job: Job, host: Host): Job {
@@ -38,13 +38,13 @@ export function onHost(job: Job, host: Host): Job {
   return { ...job, host: { ...job.host, ...Object.fromEntries(known) } };
 }
 
-function batchOf(load: Load): Batch {
+function batchOf(pipeline: Pipeline): Batch {
   return {
-    loader: load.loader.name,
-    batch_size: load.batchSize,
-    bytes: perBatch(load, (part) => part.sharedBytes),
-    tensors: perBatch(load, storagesOf),
-    fields: load.parts.map(({ field, storages, bytes }) => ({
+    loader: pipeline.loader.name,
+    batch_size: pipeline.batchSize,
+    bytes: perBatch(pipeline, (part) => part.sharedBytes),
+    tensors: perBatch(pipeline, storagesOf),
+    fields: pipeline.parts.map(({ field, storages, bytes }) => ({
       name: field.name,
       tensors: storages,
       bytes: storages * bytes,

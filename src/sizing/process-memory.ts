@@ -1,10 +1,10 @@
-import { formatCount, formatSize, GiB, MiB, sum } from '../base/units.js';
+import { formatSize, GiB, MiB, sum } from '../base/units.js';
 import { plural } from '../base/words.js';
-import { gpuCount } from '../job/gpus.js';
-import type { Job } from '../job/job.js';
-import { isShared, type Load, type Part, perBatch, perKeptBatch, type Running } from './load.js';
-import type { Share } from './resource.js';
-import { KEPT } from './resource.js';
+import { gpuCount } from '../config/gpus.js';
+import type { Job } from '../config/job.js';
+import { type BatchField, isShared, type Pipeline, type PipelineState, perBatch, perKeptBatch } from './pipeline.js';
+import type { UsageTerm } from './resource.js';
+import { keptTerm } from './resource.js';
 
 /** A tensor's Python and C++ objects. */
 const TENSOR_OVERHEAD = 512;
@@ -32,35 +32,31 @@ export function importsOf(job: Job): number {
 }
 
 /** The private memory that one loader costs one rank. */
-export function loaderMemory(job: Job, load: Running): Share[] {
-  const { name } = load.loader;
-  const samples = perBatch(load, ({ field }) => load.batchSize * field.count * (field.bytes + TENSOR_OVERHEAD));
-  if (!isShared(load)) {
-    const held = (part: Part): number => part.storages * (part.bytes + TENSOR_OVERHEAD);
-    const kept = load.pinned ? 0 : perKeptBatch(load, held);
-    const batches = load.batches * perBatch(load, held);
+export function loaderMemory(job: Job, pipeline: PipelineState): UsageTerm[] {
+  const { name } = pipeline.loader;
+  const samples = perBatch(pipeline, ({ field }) => pipeline.batchSize * field.count * (field.bytes + TENSOR_OVERHEAD));
+  if (!isShared(pipeline)) {
+    const held = (part: BatchField): number => part.storages * (part.bytes + TENSOR_OVERHEAD);
+    const kept = pipeline.pinned ? 0 : perKeptBatch(pipeline, held);
+    const batches = pipeline.batches * perBatch(pipeline, held);
     return [
       {
         label: `${name}: batches`,
-        value: batches + (load.active ? samples + 8 * MiB : 0),
-        formula: `${load.batches} × ${formatSize(perBatch(load, held))} + the next one's samples`,
+        value: batches + (pipeline.active ? samples + 8 * MiB : 0),
+        formula: `${pipeline.batches} × ${formatSize(perBatch(pipeline, held))} + the next one's samples`,
         least: batches,
       },
-      {
-        label: `${name}: ${KEPT}`,
-        value: load.keptBatches * kept,
-        formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
-      },
+      keptTerm(pipeline, kept, formatSize(kept)),
     ];
   }
-  const { workers } = load;
-  const busy = Math.min(workers, load.epoch);
+  const { workers } = pipeline;
+  const busy = Math.min(workers, pipeline.epoch);
   // A collate of one's own copies every sample. Otherwise it is one sample in a transform, or what the heap has yet to trim.
   const copy =
-    load.loader.collate === 'custom'
+    pipeline.loader.collate === 'custom'
       ? samples
-      : Math.min(samples, Math.max(samples / load.batchSize, 2 * LARGEST_HEAP_BLOCK));
-  const each = workerMemory(job, load);
+      : Math.min(samples, Math.max(samples / pipeline.batchSize, 2 * LARGEST_HEAP_BLOCK));
+  const each = workerMemory(job, pipeline);
   const manager = job.sharing_strategy === 'file_system' ? SHM_MANAGER * importsOf(job) : 0;
   const derived = gpuCount(job) > 0 && job.worker_memory === undefined;
   return [
@@ -85,22 +81,22 @@ export function loaderMemory(job: Job, load: Running): Share[] {
     },
     {
       label: `${name}: freed blocks that malloc keeps`,
-      value: workers > 0 ? strandedBytes(job, load) : 0,
+      value: workers > 0 ? strandedBytes(job, pipeline) : 0,
       formula: `up to ${MOST_STRANDED} of each tensor in each worker`,
       least: 0,
     },
     // They outlive the workers that started them.
     {
       label: `${name}: torch_shm_manager`,
-      value: load.loader.num_workers * manager,
-      formula: `${load.loader.num_workers} × ${formatSize(manager)}`,
+      value: pipeline.loader.num_workers * manager,
+      formula: `${pipeline.loader.num_workers} × ${formatSize(manager)}`,
       least: 0,
     },
   ];
 }
 
 /** Heap that a loader's workers have freed and not given back. A fixed mmap threshold prevents it. */
-export function strandedBytes(job: Job, { loader, epoch, parts }: Load): number {
+export function strandedBytes(job: Job, { loader, epoch, parts }: Pipeline): number {
   if (job.env.MALLOC_MMAP_THRESHOLD_ || /mmap_threshold/.test(job.env.GLIBC_TUNABLES ?? '')) return 0;
   const batches = epoch * (loader.persistent_workers ? job.epochs : 1);
   const blocks = Math.min(STRANDED_PER_BATCH * batches, MOST_STRANDED * loader.num_workers);
@@ -112,12 +108,12 @@ export function strandedBytes(job: Job, { loader, epoch, parts }: Load): number 
   );
 }
 
-function workerMemory(job: Job, load: Running): number {
+function workerMemory(job: Job, pipeline: PipelineState): number {
   if (job.worker_memory !== undefined) return job.worker_memory;
   if (job.start_method !== 'fork') return importsOf(job);
   // A full collection touches every object, and so copies the pages that the worker shared with its parent.
   const objects =
-    load.batchSize * (1 + perBatch(load, ({ field }) => field.count)) +
-    (load.batches + load.keptBatches) * perKeptBatch(load, (part) => part.storages + 1);
+    pipeline.batchSize * (1 + perBatch(pipeline, ({ field }) => field.count)) +
+    (pipeline.batches + pipeline.keptBatches) * perKeptBatch(pipeline, (part) => part.storages + 1);
   return importsOf(job) * (COPIED_BY_FORK + (objects >= COLLECTION_THRESHOLD ? COPIED_BY_COLLECTION : 0));
 }

@@ -1,20 +1,8 @@
-import { formatCount, formatSize, sum } from '../base/units.js';
+import type { FindingCode } from '../base/finding-codes.js';
+import { dockerSize, formatCount, GiB, MiB, roundUp, sum } from '../base/units.js';
 import { plural } from '../base/words.js';
-import type { Job } from '../job/job.js';
-import type { Running, Scene } from './load.js';
-
-export const RESOURCE_NAMES = ['shm', 'nofile', 'maps', 'memory', 'pinned', 'memlock', 'pids'] as const;
-export type ResourceName = (typeof RESOURCE_NAMES)[number];
-
-export const TITLES: Record<ResourceName, string> = {
-  shm: '/dev/shm',
-  nofile: 'open files',
-  maps: 'memory maps',
-  memory: 'RAM',
-  pinned: 'pinned RAM',
-  memlock: 'locked memory',
-  pids: 'tasks',
-};
+import type { HardLimitKey, Job } from '../config/job.js';
+import type { PipelineState, Snapshot } from './pipeline.js';
 
 /** One line of a need's arithmetic. */
 export interface Term {
@@ -25,9 +13,11 @@ export interface Term {
   derived?: boolean | undefined;
   /** It rests on a default for something that the config does not say. */
   assumed?: boolean | undefined;
+  /** kept: what the loop holds on to. model: the rank's own memory. extra: seen in a run, and explained by no loader. */
+  kind?: 'kept' | 'model' | 'extra' | undefined;
 }
 
-export interface Share extends Term {
+export interface UsageTerm extends Term {
   /** The part of it that counts towards the floor. Default: all. */
   least?: number | undefined;
 }
@@ -40,58 +30,95 @@ export interface Ceiling {
   raise: string;
 }
 
-export interface Resource {
+interface ResourceBase {
+  title: string;
+  /** A few words beside its row in the plan. */
+  meaning: string;
+  unit: 'bytes' | 'count';
   /** The code of its findings. */
-  code: string;
-  shares(scene: Scene): Share[];
-  /** What to ask the engine for; null for no limit. */
-  grant(need: number, job: Job): number | null;
-  ceilings(need: number, job: Job): (Ceiling | false)[];
+  code: FindingCode;
+  terms(snapshot: Snapshot): UsageTerm[];
+  /** The need with headroom. Advice takes it through recommendedLimit, which also knows the config. */
+  withHeadroom(need: number): number;
+  /** What the machine or the engine allows. The config's own `limits` are added to these. */
+  hostCeilings?(need: number, job: Job): (Ceiling | false)[];
+  /** How the script can get under a ceiling. */
+  useLess?(need: number, ceiling: number): string;
 }
 
-/** Ends the label of each term for what the loop holds on to. */
-export const KEPT = 'kept by the loop';
+/** One that no flag sets. */
+export interface Resource extends ResourceBase {
+  grant?: never;
+}
 
-export function isKept({ label }: Term): boolean {
-  return label.endsWith(KEPT);
+/** One that a container is given a limit on. Its name is in LIMIT_NAMES, so every target and runtime must apply it. */
+export interface GrantedResource extends ResourceBase {
+  /** What to ask the runtime for; null for no limit. */
+  grant(need: number, job: Job): number | null;
+  /** The limit is there to stop the job, so more than was asked for is wrong too. */
+  isCap: boolean;
+  /** Each docker run flag with its value. The first is the one to advise. */
+  dockerFlags(value: number): string[][];
+  /** The key under `host` for an engine's hard limit on it. */
+  hardLimitKey?: HardLimitKey;
+  /** Whether the job has a use for a limit on it. Default: yes. */
+  appliesTo?(job: Job): boolean;
+}
+
+export const CLONE_FIX = 'keep copies, not the tensors of a batch: .clone(), or .item() for a number';
+export const ONE_TENSOR_FIX = 'return one tensor in place of many (pad and stack them in __getitem__)';
+
+export function isKept({ kind }: Term): boolean {
+  return kind === 'kept';
+}
+
+/** The term for `each` of every batch that the loop keeps. */
+export function keptTerm({ loader, keptBatches }: PipelineState, each: number, eachInWords: string): UsageTerm {
+  return {
+    label: `${loader.name}: kept by the loop`,
+    value: keptBatches * each,
+    formula: `${formatCount(keptBatches)} more batches × ${eachInWords}`,
+    kind: 'kept',
+  };
+}
+
+export function fewerTensors(need: number): string {
+  return need > 1000 ? `${ONE_TENSOR_FIX}, or use fewer workers` : '';
+}
+
+export function fitAdvice(flag: string, ceiling: number): string {
+  return `find loader settings that fit: trainrun fit ${flag} ${dockerSize(Math.floor(ceiling / MiB) * MiB)}`;
+}
+
+export function ulimitFlag(name: string, value: number): string[][] {
+  return [['--ulimit', `${name}=${value}:${value}`]];
+}
+
+/** A size as a person would choose it. */
+export function friendlySize(bytes: number): number {
+  return Math.max(GiB, roundUp(bytes, bytes > 64 * GiB ? 8 * GiB : bytes > 16 * GiB ? 2 * GiB : GiB));
 }
 
 export function largestOf(terms: Term[]): Term | undefined {
   return terms.toSorted((a, b) => b.value - a.value)[0];
 }
 
-export function formatAmount(name: ResourceName, amount: number): string {
-  return name === 'nofile' || name === 'maps' || name === 'pids' ? formatCount(amount) : formatSize(amount);
-}
-
-/** The ceiling that `limits` fixes for a resource. */
-export function fixedCeiling(job: Job, name: keyof Job['limits'], enough: string): Ceiling | false {
-  const value = job.limits[name];
-  return (
-    value !== undefined && {
-      value,
-      phrase: `limits.${name} allows ${formatAmount(name, value)}`,
-      raise: `raise limits.${name} to ${enough}`,
-    }
-  );
-}
-
-/** The share for all of a machine's ranks. */
-export function eachRank(job: Job, share: Share): Share {
-  if (job.ranks === 1) return share;
-  const least = share.least === undefined ? undefined : share.least * job.ranks;
-  return { ...share, value: share.value * job.ranks, least, formula: `${share.formula} × ${job.ranks} ranks` };
+/** The term for all of a machine's ranks. */
+export function eachRank(job: Job, term: UsageTerm): UsageTerm {
+  if (job.ranks === 1) return term;
+  const least = term.least === undefined ? undefined : term.least * job.ranks;
+  return { ...term, value: term.value * job.ranks, least, formula: `${term.formula} × ${job.ranks} ranks` };
 }
 
 /** How the number of live batches comes about. */
-export function batchesFormula({ loader, batches, active, epoch, reforks }: Running): string {
+export function batchesFormula({ loader, batches, active, epoch, reforks }: PipelineState): string {
   if (!active) return 'its last batch';
   if (loader.num_workers === 0) return plural(batches, 'batch', 'batches');
   if (batches > epoch) return `(an epoch of ${plural(epoch, 'batch', 'batches')} + 1)`;
   return `(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + ${reforks ? 3 : 2})`;
 }
 
-/** What the shares add to the need, and to the floor. */
-export function total(shares: Share[]): { value: number; least: number } {
-  return { value: sum(shares, (share) => share.value), least: sum(shares, (share) => share.least ?? share.value) };
+/** What the terms add to the need, and to the floor. */
+export function total(terms: UsageTerm[]): { value: number; least: number } {
+  return { value: sum(terms, (term) => term.value), least: sum(terms, (term) => term.least ?? term.value) };
 }

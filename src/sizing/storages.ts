@@ -1,25 +1,20 @@
-import { formatCount } from '../base/units.js';
 import { plural } from '../base/words.js';
-import { isShared, keepsShared, perBatch, perKeptBatch, type Scene, storagesOf } from './load.js';
-import { batchesFormula, KEPT, type Share } from './resource.js';
+import { isShared, keepsShared, perBatch, perKeptBatch, type Snapshot, storagesOf } from './pipeline.js';
+import { batchesFormula, keptTerm, type UsageTerm } from './resource.js';
 
 /** The shared storages that are alive in one rank's main process. Each costs a mapping and, by default, a descriptor. */
-export function storageShares({ loads }: Scene): Share[] {
-  return loads.filter(isShared).flatMap((load) => {
-    const each = perBatch(load, storagesOf);
-    const kept = keepsShared(load) ? perKeptBatch(load, storagesOf) : 0;
-    const { name } = load.loader;
+export function storageTerms({ pipelines }: Snapshot): UsageTerm[] {
+  return pipelines.filter(isShared).flatMap((pipeline) => {
+    const each = perBatch(pipeline, storagesOf);
+    const kept = keepsShared(pipeline) ? perKeptBatch(pipeline, storagesOf) : 0;
+    const { name } = pipeline.loader;
     return [
       {
         label: `${name}: batches`,
-        value: load.batches * each,
-        formula: `${batchesFormula(load)} × ${plural(each, 'tensor')}`,
+        value: pipeline.batches * each,
+        formula: `${batchesFormula(pipeline)} × ${plural(each, 'tensor')}`,
       },
-      {
-        label: `${name}: ${KEPT}`,
-        value: load.keptBatches * kept,
-        formula: `${formatCount(load.keptBatches)} more batches × ${plural(kept, 'tensor')}`,
-      },
+      keptTerm(pipeline, kept, plural(kept, 'tensor')),
     ];
   });
 }

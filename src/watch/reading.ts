@@ -1,8 +1,8 @@
 import { KiB, UNLIMITED } from '../base/units.js';
 
 export const WATCHED = ['shm', 'nofile', 'maps', 'memory', 'pids'] as const;
-export type Watched = (typeof WATCHED)[number];
-export type Amounts = Partial<Record<Watched, number | undefined>>;
+export type WatchedResource = (typeof WATCHED)[number];
+export type Amounts = Partial<Record<WatchedResource, number | undefined>>;
 
 /** What the kernel shows inside a container. Whatever could not be read is undefined; no limit is UNLIMITED. */
 export interface Reading {
@@ -67,7 +67,7 @@ export function parseReading(text: string): Reading {
 }
 
 /** What a resource would run into: its limit, or for memory the machine's RAM if that is less. */
-export function ceilingIn({ limits, ram }: Reading, name: Watched): number | undefined {
+export function ceilingIn({ limits, ram }: Reading, name: WatchedResource): number | undefined {
   const limit = limits[name] === UNLIMITED ? undefined : limits[name];
   return name === 'memory' && ram !== undefined ? Math.min(ram, limit ?? ram) : limit;
 }

@@ -1,4 +1,4 @@
-import { parseReading, type Reading, type Watched } from './reading.js';
+import { parseReading, type Reading, type WatchedResource } from './reading.js';
 
 /** Runs a line in a shell that has read templates/sample.sh. undefined: the shell has gone. */
 export type Ask = (line: string) => Promise<string | undefined>;
@@ -8,10 +8,14 @@ export interface Sample {
   time: number;
   reading: Reading;
   /** The resources that were read anew, and not carried over. */
-  fresh: Watched[];
+  fresh: WatchedResource[];
 }
 
-const PARTS: Record<string, Watched[]> = { usage: ['shm', 'memory', 'pids'], descriptors: ['nofile'], maps: ['maps'] };
+const PARTS: Record<string, WatchedResource[]> = {
+  usage: ['shm', 'memory', 'pids'],
+  descriptors: ['nofile'],
+  maps: ['maps'],
+};
 
 /** Counting 50,000 maps costs a thousand times what reading a cgroup does, so each part rests in proportion to its cost. */
 const REST_PER_COST: Record<string, number> = { usage: 0, descriptors: 100, maps: 200 };
@@ -37,7 +41,7 @@ export class Sampler {
   }
 
   async next(): Promise<Sample | undefined> {
-    const fresh: Watched[] = [];
+    const fresh: WatchedResource[] = [];
     // The trip to a remote engine is no work for the container. The cheapest part shows how long it takes.
     let trip = 0;
     for (const [part, resources] of Object.entries(PARTS)) {
@@ -58,7 +62,7 @@ export class Sampler {
     return this.sample(fresh);
   }
 
-  private sample(fresh: Watched[]): Sample {
+  private sample(fresh: WatchedResource[]): Sample {
     return { time: this.now(), reading: parseReading([...this.texts.values()].join('\n')), fresh };
   }
 }

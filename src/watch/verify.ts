@@ -1,16 +1,15 @@
 import { error, type Finding, warning } from '../base/finding.js';
 import { dockerSize, MiB, UNLIMITED } from '../base/units.js';
-import type { ContainerSpec } from '../emit/spec.js';
-import { gpuCount } from '../job/gpus.js';
-import type { Job } from '../job/job.js';
-import { RESOURCES } from '../sizing/limits.js';
+import { gpuCount } from '../config/gpus.js';
+import type { Job } from '../config/job.js';
+import type { Limit } from '../sizing/limits.js';
 import type { Plan } from '../sizing/plan.js';
-import { formatAmount, largestOf, type ResourceName, TITLES } from '../sizing/resource.js';
+import { recommendedLimit } from '../sizing/recommend.js';
+import { largestOf } from '../sizing/resource.js';
 import { raiseMapLimit } from '../sizing/resources/maps.js';
-import { roomyMemory } from '../sizing/resources/memory.js';
-import { roomyNofile } from '../sizing/resources/nofile.js';
-import { roomyPids } from '../sizing/resources/pids.js';
-import { roomyShm } from '../sizing/resources/shm.js';
+import type { ResourceName } from '../sizing/resources.js';
+import { dockerFlag, formatAmount, RESOURCES, titleOf } from '../sizing/resources.js';
+import type { ContainerSpec } from '../targets/spec.js';
 import { ceilingIn, type Reading, WATCHED } from './reading.js';
 
 type Held = Exclude<ResourceName, 'pinned'>;
@@ -30,11 +29,11 @@ export function againstGrants(reading: Reading, spec: ContainerSpec): Finding[] 
     if (Math.abs(seen - asked) <= slack || (!isCap && asked !== UNLIMITED && (seen === UNLIMITED || seen > asked)))
       return [];
     const fix = isCap
-      ? `the engine cannot apply it (a rootless one needs cgroup v2 with systemd); mend that, or remove limits.${name}`
+      ? `the engine cannot apply it (a rootless one needs cgroup v2 with systemd); fix that, or remove limits.${name}`
       : 'the engine changed or ignored it: check its settings, or record its cap under host';
     return error(
       name,
-      `${TITLES[name]}: ${formatAmount(name, asked)} was asked for, and the container has ${formatAmount(name, seen)}`,
+      `${titleOf(name)}: ${formatAmount(name, asked)} was asked for, and the container has ${formatAmount(name, seen)}`,
       fix,
     );
   });
@@ -50,12 +49,12 @@ export function againstNeeds(reading: Reading, job: Job, { limits }: Plan): Find
     if (seen === undefined) return name === 'pids' ? [] : unknown(name);
     if (seen >= need) return [];
     const largest = largestOf(terms);
-    const message = `${TITLES[name]}: the container has ${formatAmount(name, seen)}, and the job needs ${formatAmount(name, need)}\n${largest?.label}: ${largest?.formula}`;
+    const message = `${titleOf(name)}: the container has ${formatAmount(name, seen)}, and the job needs ${formatAmount(name, need)}\n${largest?.label}: ${largest?.formula}`;
     const isRam = name === 'memory' && seen === reading.ram;
     return error(
       RESOURCES[name].code,
       message,
-      isRam ? 'use a machine with more RAM, or see trainrun fit --memory' : fixFor(name, need, job),
+      isRam ? 'use a machine with more RAM, or see trainrun fit --memory' : fixFor(name, limits[name], job),
     );
   });
   if (limits.memory.grant !== null && reading.limits.memory === UNLIMITED) {
@@ -70,7 +69,7 @@ export function againstNeeds(reading: Reading, job: Job, { limits }: Plan): Find
   return [...findings, ...missingGpus(reading, job.gpus === 0 ? Math.min(1, gpuCount(job)) : gpuCount(job))];
 }
 
-/** With no job to hold them against: the defaults that are too small for nearly any. */
+/** With no job to compare them with: the defaults that are too small for nearly any. */
 export function againstDefaults({ limits }: Reading): Finding[] {
   const isAtMost = (seen: number | undefined, most: number): boolean =>
     seen !== undefined && seen !== UNLIMITED && seen <= most;
@@ -91,25 +90,18 @@ export function againstDefaults({ limits }: Reading): Finding[] {
 export function summaryOf({ limits, gpus }: Reading): string {
   const parts = (['shm', 'nofile', 'memlock', 'memory'] as const).flatMap((name) => {
     const limit = limits[name];
-    return limit === undefined ? [] : `${name === 'memlock' ? name : TITLES[name]} ${formatAmount(name, limit)}`;
+    return limit === undefined ? [] : `${name === 'memlock' ? name : titleOf(name)} ${formatAmount(name, limit)}`;
   });
   return [...parts, ...(gpus.length > 0 ? [`GPUs ${gpus.length}`] : [])].join(', ');
 }
 
-function fixFor(name: Held, need: number, job: Job): string {
-  if (name === 'maps') return raiseMapLimit(need, job.host.platform);
-  const flag = {
-    shm: `--shm-size=${dockerSize(roomyShm(need))}`,
-    nofile: `--ulimit nofile=${Math.min(roomyNofile(need), Math.max(need, job.host.nofile_max ?? Number.POSITIVE_INFINITY))}`,
-    memlock: '--ulimit memlock=-1',
-    memory: `--memory=${dockerSize(roomyMemory(need))}`,
-    pids: `--pids-limit=${roomyPids(need)}`,
-  }[name];
-  return `create the container again with ${flag}, or with trainrun up`;
+function fixFor(name: Held, limit: Limit, job: Job): string {
+  if (name === 'maps') return raiseMapLimit(limit.need, job.host.platform);
+  return `create the container again with ${dockerFlag(name, recommendedLimit(name, limit))}, or with trainrun up`;
 }
 
 function unknown(name: Held): Finding {
-  return warning('unverified', `${TITLES[name]} is unverified: the container does not show that limit`, '');
+  return warning('unverified', `${titleOf(name)} is unverified: the container does not show that limit`, '');
 }
 
 /** NVIDIA has a device for each GPU. AMD and WSL have one for all. */

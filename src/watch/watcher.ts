@@ -1,9 +1,9 @@
 import { type Finding, warning } from '../base/finding.js';
 import { formatDuration } from '../base/units.js';
-import { CLONE_FIX } from '../sizing/advice/shortfall.js';
 import type { Plan } from '../sizing/plan.js';
-import { formatAmount, TITLES } from '../sizing/resource.js';
-import { type Amounts, ceilingIn, type Reading, WATCHED, type Watched } from './reading.js';
+import { CLONE_FIX } from '../sizing/resource.js';
+import { formatAmount, titleOf } from '../sizing/resources.js';
+import { type Amounts, ceilingIn, type Reading, WATCHED, type WatchedResource } from './reading.js';
 import type { Sample } from './sampler.js';
 import { Trend } from './trend.js';
 
@@ -25,7 +25,7 @@ const HORIZON_SECONDS = 7 * 86_400;
 const HUNG_SECONDS = 8;
 
 const KEPT = 'the loop probably keeps tensors from its batches';
-const CLIMBS: Record<Watched, [subject: string, why: string, fix: string]> = {
+const CLIMBS: Record<WatchedResource, [subject: string, why: string, fix: string]> = {
   shm: ['/dev/shm use grows', KEPT, CLONE_FIX],
   nofile: ['descriptors grow', KEPT, CLONE_FIX],
   maps: ['memory maps grow', KEPT, CLONE_FIX],
@@ -43,7 +43,7 @@ const CLIMBS: Record<Watched, [subject: string, why: string, fix: string]> = {
 
 /** Turns samples into peaks, and into warnings that are each given once. */
 export class Watcher {
-  readonly trends = Object.fromEntries(WATCHED.map((name) => [name, new Trend()])) as Record<Watched, Trend>;
+  readonly trends = Object.fromEntries(WATCHED.map((name) => [name, new Trend()])) as Record<WatchedResource, Trend>;
   readonly peaks: Amounts = {};
   last: Reading | undefined;
   private readonly said = new Set<string>();
@@ -72,7 +72,7 @@ export class Watcher {
     return soonestFirst.flatMap((name) => this.warningsOn(name));
   }
 
-  gauge(name: Watched): Gauge | undefined {
+  gauge(name: WatchedResource): Gauge | undefined {
     const used = this.last?.used[name];
     if (!this.last || used === undefined) return undefined;
     const limit = ceilingIn(this.last, name) ?? null;
@@ -87,20 +87,20 @@ export class Watcher {
   }
 
   /** A failed allocation in a worker's sending thread loses the batch, and the loop then waits for it for ever. */
-  hang(named: Watched | undefined, silentSeconds: number): Finding[] {
+  hang(named: WatchedResource | undefined, silentSeconds: number): Finding[] {
     const idle = this.time - this.busyAt >= HUNG_SECONDS;
     const full = (['shm', 'nofile'] as const).find((name) => isNear(this.gauge(name), 0.98));
     const name = named ?? (idle ? full : undefined);
     if (!name || silentSeconds < HUNG_SECONDS * (idle ? 1 : 4)) return [];
-    const message = `the job looks hung: ${TITLES[name]} ran out, and it has been silent for ${formatDuration(silentSeconds)}. A loader waits for ever for a batch that a worker could not send`;
+    const message = `the job looks hung: ${titleOf(name)} ran out, and it has been silent for ${formatDuration(silentSeconds)}. A loader waits for ever for a batch that a worker could not send`;
     return this.once('hang', warning(`${name}_hang`, message, ''));
   }
 
-  private warningsOn(name: Watched): Finding[] {
+  private warningsOn(name: WatchedResource): Finding[] {
     const gauge = this.gauge(name);
     if (!gauge?.limit) return [];
     if (isNear(gauge, NEAR)) {
-      const message = `${TITLES[name]}: ${formatAmount(name, gauge.used)} of ${formatAmount(name, gauge.limit)} in use`;
+      const message = `${titleOf(name)}: ${formatAmount(name, gauge.used)} of ${formatAmount(name, gauge.limit)} in use`;
       return this.once(
         `${name} near`,
         warning(`${name}_near`, message, 'save a checkpoint; trainrun measure shows what the job needs'),

@@ -270,22 +270,19 @@ describe('init --yes', () => {
     expect(sandbox.read('trainrun.yaml')).toBe(saved.replace('num_workers: 2', 'num_workers: 6'));
   });
 
-  test.each(['compose.yaml', 'docker-compose.yml'])(
-    'takes from a %s, and touches it only with --mend',
-    async (name) => {
-      const own =
-        'services:\n  db: { image: postgres }\n  train:\n    image: mine:1\n    command: python x.py $$A\n    volumes: [{ type: bind, source: ./d, target: /d, read_only: true }]\n';
-      const sandbox = new Sandbox({ [name]: own });
-      expect([(await sandbox.json('init --yes')).files, sandbox.read(name)]).toEqual([['trainrun.yaml'], own]);
-      expect(sandbox.read('trainrun.yaml')).toMatch(
-        /image: "?mine:1"?\n[\s\S]*command: "python x.py \$A"\n[\s\S]*- "?\.\/d:\/d:ro/,
-      );
-      expect([(await sandbox.json('init --yes --mend')).files, (await sandbox.json('check')).findings]).toEqual([
-        [name],
-        [],
-      ]);
-    },
-  );
+  test.each(['compose.yaml', 'docker-compose.yml'])('takes from a %s, and touches it only with --fix', async (name) => {
+    const own =
+      'services:\n  db: { image: postgres }\n  train:\n    image: mine:1\n    command: python x.py $$A\n    volumes: [{ type: bind, source: ./d, target: /d, read_only: true }]\n';
+    const sandbox = new Sandbox({ [name]: own });
+    expect([(await sandbox.json('init --yes')).files, sandbox.read(name)]).toEqual([['trainrun.yaml'], own]);
+    expect(sandbox.read('trainrun.yaml')).toMatch(
+      /image: "?mine:1"?\n[\s\S]*command: "python x.py \$A"\n[\s\S]*- "?\.\/d:\/d:ro/,
+    );
+    expect([(await sandbox.json('init --yes --fix')).files, (await sandbox.json('check')).findings]).toEqual([
+      [name],
+      [],
+    ]);
+  });
 
   test.each(['services: { db: { image: postgres } }', 'not: [yaml'])(
     'writes beside a Compose file that holds %j',

@@ -12,7 +12,7 @@ function hitsIn(log, chunk = 1 << 16) {
   for (let at = 0; at < bytes.length; at += chunk) scanner.write(bytes.subarray(at, at + chunk));
   return scanner.hits();
 }
-const causesOf = (log, death) => diagnose(hitsIn(log), death);
+const causesOf = (log, exit) => diagnose(hitsIn(log), exit);
 const fixture = (name) => readFileSync(`${ROOT}/test/fixtures/${name}`, 'utf8');
 
 const LOGS = Object.entries({
@@ -114,8 +114,8 @@ test('a config sizes the fix, as a flag and as an edit', () => {
 
 test("the engine's facts settle what a log cannot", () => {
   const echo = 'RuntimeError: DataLoader worker (pid(s) 11) exited unexpectedly';
-  const first = (log, death) =>
-    causesOf(log, { exitCode: 1, oomKilled: false, ...death }).map(
+  const first = (log, exit) =>
+    causesOf(log, { exitCode: 1, oomKilled: false, ...exit }).map(
       ({ cause, confidence }) => `${cause} ${confidence}`,
     )[0];
   expect(first(echo, { oomKilled: true })).toBe('oom certain');

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { parse as parseDotenv } from 'dotenv';
-import { entriesOf, nodeAt, resolved, textOf, type YamlEntry, type YamlNode } from '../../base/yaml-tree.js';
-import type { Variables } from '../../job/variables.js';
+import type { Variables } from '../../config/variables.js';
+import { entriesOf, nodeAt, resolved, textOf, type YamlEntry, type YamlNode } from '../../yaml/tree.js';
 import type { ReadFile } from '../subject.js';
 import { type YamlFile, yamlFile } from './yaml-file.js';
 
@@ -15,7 +15,7 @@ export interface Layer {
   shared: boolean;
 }
 
-export interface Found {
+export interface LayerEntry {
   layer: Layer;
   entry: YamlEntry;
 }
@@ -29,13 +29,13 @@ export class Service {
   ) {}
 
   /** The winning entry at a path. */
-  find(...path: string[]): Found | undefined {
+  find(...path: string[]): LayerEntry | undefined {
     return this.findAll(...path).at(-1);
   }
 
   /** Every layer's entry at a path, for lists, which Compose joins. */
-  findAll(...path: string[]): Found[] {
-    let found: Found[] = [];
+  findAll(...path: string[]): LayerEntry[] {
+    let found: LayerEntry[] = [];
     for (const layer of this.layers) {
       let entry: YamlEntry | undefined = layer.entry;
       for (const key of path) {

@@ -1,16 +1,17 @@
 import { basename } from 'node:path';
-import { dataOf, entriesOf, itemsOf, nodeAt, resolved, textOf, type YamlNode } from '../../base/yaml-tree.js';
+import { dataOf, entriesOf, itemsOf, resolved, textOf } from '../../yaml/tree.js';
 import type { Place, Setting, Subject } from '../subject.js';
-import { mendService } from './compose-mend.js';
-import type { Found, Layer, Service } from './compose-project.js';
+import { fixService } from './compose-fix.js';
+import type { Layer, LayerEntry, Service } from './compose-project.js';
+import { shmMount } from './compose-shm-mount.js';
 import { wordsOf } from './yaml-file.js';
 
 /** Keys under deploy that only Swarm acts on. */
 const SWARM_KEYS = ['placement', 'mode', 'update_config', 'rollback_config', 'endpoint_mode'];
 
 export function composeSubject(service: Service): Subject {
-  const placeOf = (found: Found | undefined): Place | undefined => found?.layer.source.placeOf(found.entry.key);
-  const setting = (found: Found | undefined): Setting | undefined =>
+  const placeOf = (found: LayerEntry | undefined): Place | undefined => found?.layer.source.placeOf(found.entry.key);
+  const setting = (found: LayerEntry | undefined): Setting | undefined =>
     found && { ...found.layer.source.placeOf(found.entry.key), text: service.text(found.entry.value) };
   const ulimit = (name: string, side: 'soft' | 'hard'): Setting | undefined => {
     const found = service.find('ulimits', name);
@@ -47,7 +48,7 @@ export function composeSubject(service: Service): Subject {
     swarmShm: swarm && !mount ? size : undefined,
     otherShm:
       sharesIpc && !mount
-        ? { ...ipc, what: ipc.text === 'host' ? 'host IPC' : 'shared IPC' }
+        ? { ...ipc, what: ipc.text === 'host' ? 'host IPC' : 'shared IPC', isIpc: true }
         : mountPlace && !mount?.sized
           ? { ...mountPlace, what: 'a mount on /dev/shm' }
           : undefined,
@@ -66,39 +67,8 @@ export function composeSubject(service: Service): Subject {
       return node ? layer.source.placeOf(node) : [];
     })[0],
     findings: [],
-    mend: (repair) => mendService(service, repair, { swarm, mount }),
+    fixEdits: (repair) => fixService(service, repair, { swarm, mount }),
   };
-}
-
-export interface ShmMount {
-  layer: Layer;
-  node: YamlNode;
-  sized: boolean;
-  size: string | undefined;
-}
-
-/** A volume or tmpfs on /dev/shm, which replaces the one that shm_size sizes. */
-function shmMount(service: Service): ShmMount | undefined {
-  return ['volumes', 'tmpfs']
-    .flatMap((key) => service.findAll(key).map((found) => ({ ...found, key })))
-    .flatMap(({ layer, entry, key }) =>
-      (textOf(entry.value) ? [entry.value] : itemsOf(entry.value)).flatMap((node): ShmMount | [] => {
-        const short = textOf(node);
-        const isShm =
-          short === undefined
-            ? /^\/dev\/shm\/?$/.test(textOf(nodeAt(node, 'target')) ?? '')
-            : (key === 'tmpfs' ? /^\/dev\/shm\/?(:|$)/ : /:\/dev\/shm\/?(:|$)/).test(short);
-        const size = nodeAt(node, 'tmpfs', 'size');
-        if (!isShm) return [];
-        return {
-          layer,
-          node,
-          sized: Boolean(size) || /size=/.test(short ?? ''),
-          size: size ? service.text(size) : /size=([^,]*)/.exec(service.text(node) ?? '')?.[1],
-        };
-      }),
-    )
-    .at(-1);
 }
 
 function isSwarm(service: Service): boolean {

@@ -1,8 +1,9 @@
 import { Append, type Data } from '../../base/data.js';
+import type { Edit } from '../../base/edits.js';
 import { kubernetesSize } from '../../base/units.js';
-import { type Edit, itemRemoval, patchEdits, prependItems, scalarEdit, Unfixable } from '../../base/yaml-edit.js';
-import { entriesOf, itemsOf, nodeAt, resolved, textOf, type YamlNode } from '../../base/yaml-tree.js';
-import { nofileWrapper, shmVolume } from '../../emit/kubernetes.js';
+import { nofileWrapper, shmVolume } from '../../targets/kubernetes/manifest.js';
+import { itemRemoval, patchEdits, prependItems, scalarEdit, Unfixable } from '../../yaml/edit.js';
+import { entriesOf, itemsOf, nodeAt, resolved, textOf, type YamlNode } from '../../yaml/tree.js';
 import { quantityOf } from '../quantities.js';
 import type { Repair, Setting, Subject } from '../subject.js';
 import { wordsOf, type YamlFile } from './yaml-file.js';
@@ -74,11 +75,11 @@ function subjectOf(pod: Pod, container: YamlNode): Subject {
     request: setting(nodeAt(container, 'resources', 'requests', 'memory')),
     mapsSysctl: sysctl && source.placeOf(sysctl),
     findings: [],
-    mend: (repair) => [[source.file, mend(pod, container, repair)]],
+    fixEdits: (repair) => [[source.file, fixEdits(pod, container, repair)]],
   };
 }
 
-function mend(pod: Pod, container: YamlNode, repair: Repair): Edit[] {
+function fixEdits(pod: Pod, container: YamlNode, repair: Repair): Edit[] {
   const { text, layout } = pod.source;
   const containers = nodeAt(pod.spec, 'containers');
   if (pod.shared || pod.spec.shared || containers?.kind !== 'list' || containers.shared) throw new Unfixable();

@@ -1,6 +1,6 @@
 import { lineFinder } from '../../base/lines.js';
-import { itemsOf, parseYaml, textOf, type YamlNode } from '../../base/yaml-tree.js';
-import type { Layout } from '../../base/yaml-write.js';
+import { itemsOf, parseYaml, textOf, type YamlNode } from '../../yaml/tree.js';
+import type { Layout } from '../../yaml/write.js';
 import type { Place } from '../subject.js';
 
 export interface YamlFile {

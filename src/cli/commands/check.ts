@@ -49,7 +49,7 @@ export const checkCommand: Action<Options> = (context, options, operands) => {
 
 function leftByFix(finding: Finding, { subjects }: Checked): Finding {
   if (finding.severity !== 'error') return finding;
-  const byHand = subjects.some(({ file, mend }) => file === finding.file && !mend);
+  const byHand = subjects.some(({ file, fixEdits }) => file === finding.file && !fixEdits);
   return {
     ...finding,
     fix: `${finding.fix}\n(by hand: --fix does not edit ${byHand ? 'this kind of file' : 'a shared anchor or a variable, or guess'})`,

@@ -1,6 +1,6 @@
 import { failure } from '../../base/finding.js';
 import { suggest } from '../../base/words.js';
-import { PRESETS } from '../../job/presets.js';
+import { PRESETS } from '../../config/presets.js';
 import { type CommandSpec, ENGINE_FLAGS, JOB_FLAGS, nameOf, SHELLS } from '../command-spec.js';
 import type { Action, CommonOptions } from '../context.js';
 

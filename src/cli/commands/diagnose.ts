@@ -3,14 +3,14 @@ import { resolve } from 'node:path';
 import { fileFailure } from '../../base/files.js';
 import { failure, TrainrunError, warning } from '../../base/finding.js';
 import { KiB } from '../../base/units.js';
-import { type Death, diagnose } from '../../diagnose/diagnose.js';
+import type { Job } from '../../config/job.js';
+import { diagnose, type ExitInfo } from '../../diagnose/diagnose.js';
 import { LogScanner } from '../../diagnose/scanner.js';
-import type { Job } from '../../job/job.js';
 import { onHost, plan } from '../../sizing/plan.js';
 import type { Action, Context, EngineOptions } from '../context.js';
 import { loadJobIfAny } from '../load-job.js';
 import { formatCauses } from '../output/causes.js';
-import { isTerminal } from '../output/terminal.js';
+import { isTerminal } from '../output/output.js';
 
 interface Options extends EngineOptions {
   container?: string;
@@ -24,7 +24,7 @@ export const diagnoseCommand: Action<Options> = async (context, options, [file])
   }
   let job = configuredJob(context, options);
   const scanner = new LogScanner();
-  let death: Death = {};
+  let death: ExitInfo = {};
   if (options.container) {
     const { findContainer } = await import('../connection.js');
     const { engine, container, state } = await findContainer(context, options, options.container, {

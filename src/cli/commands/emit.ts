@@ -1,13 +1,14 @@
 import { resolve } from 'node:path';
 import { error, type Finding, failure, hasErrors } from '../../base/finding.js';
 import { writeFiles } from '../../base/write-files.js';
-import { emitPlanned, parseTarget } from '../../emit/emit.js';
-import type { Target } from '../../job/job.js';
+import type { LoadedJob } from '../../config/draft.js';
+import type { Target } from '../../config/job.js';
 import { plan } from '../../sizing/plan.js';
+import { emitPlanned, parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
+import { type OutputFile, outputFile, outputsOf, secretNotes } from '../../targets/outputs.js';
 import type { Action, Context } from '../context.js';
 import type { JobOptions } from '../job-flags.js';
-import { type Loaded, loadJob, shown } from '../load-job.js';
-import { type OutputFile, outputFile, outputsOf, secretNotes, USUAL_FILES } from '../outputs.js';
+import { loadJob, shown } from '../load-job.js';
 
 interface Options extends JobOptions {
   output?: string;
@@ -24,7 +25,7 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
 
   if (target && (options.output ?? '-') === '-' && !options.check) {
     const { text, findings: own } = emitPlanned(target, loaded.job, planned, {
-      base: target === 'run' ? loaded.folder.replaceAll('\\', '/') : '.',
+      base: TARGET_FORMATS[target].printsAbsolutePaths ? loaded.folder.replaceAll('\\', '/') : '.',
     });
     const findings = [...general, ...own];
     if (options.json) terminal.json({ target, text, findings });
@@ -58,7 +59,7 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
 
 function filesFor(
   { cwd }: Context,
-  { job, path, folder }: Loaded,
+  { job, path, folder }: LoadedJob,
   target: Target | undefined,
   output: string | undefined,
 ): OutputFile[] {
@@ -68,7 +69,7 @@ function filesFor(
         job,
         path,
         target,
-        output ? resolve(cwd, output) : resolve(folder, job.outputs[target] ?? USUAL_FILES[target]),
+        output ? resolve(cwd, output) : resolve(folder, job.outputs[target] ?? TARGET_FORMATS[target].usualFile),
       ),
     ];
   if (output) throw failure('usage', '--output needs a target', `write trainrun emit compose -o ${output}`);
@@ -85,7 +86,7 @@ function filesFor(
 function write(context: Context, stale: OutputFile[], { force }: Options): Map<OutputFile, string> {
   const foreign = stale.find((file) => file.foreign);
   if (foreign && !force) {
-    const fix = 'mend it in place with trainrun check --fix, choose another file, or replace it with --force';
+    const fix = 'fix it in place with trainrun check --fix, choose another file, or replace it with --force';
     throw failure('not_generated', `trainrun did not write ${shown(context, foreign.path)}, so it was left alone`, fix);
   }
   writeFiles(stale);

@@ -1,9 +1,9 @@
 import { EXIT, failure } from '../../base/finding.js';
-import { exec } from '../../engine/exec.js';
-import { pump, type Sink } from '../../engine/frames.js';
+import { exec } from '../../runtime/docker/exec.js';
+import { pump, type Sink } from '../../runtime/docker/frames.js';
 import { findContainer } from '../connection.js';
 import type { Action, EngineOptions } from '../context.js';
-import { isTerminal } from '../output/terminal.js';
+import { isTerminal } from '../output/output.js';
 import { linkInput, passThrough } from '../run/streams.js';
 
 export const execCommand: Action<EngineOptions> = async (context, options, [name]) => {

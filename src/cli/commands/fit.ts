@@ -1,16 +1,16 @@
 import { failure, hasErrors } from '../../base/finding.js';
 import { formatSize } from '../../base/units.js';
 import { printable } from '../../base/words.js';
-import type { Job } from '../../job/job.js';
-import { jobOf } from '../../job/parse.js';
+import type { Job } from '../../config/job.js';
+import { jobOf } from '../../config/parse.js';
 import { type Fit, fit, type LoaderSettings } from '../../sizing/fit.js';
 import { plan } from '../../sizing/plan.js';
-import { formatAmount } from '../../sizing/resource.js';
+import { formatAmount } from '../../sizing/resources.js';
 import type { Action } from '../context.js';
 import type { JobOptions } from '../job-flags.js';
 import { loadJob } from '../load-job.js';
 import { table } from '../output/findings.js';
-import type { Output } from '../output/terminal.js';
+import type { Output } from '../output/output.js';
 
 interface Options extends JobOptions {
   shm?: string;

@@ -4,21 +4,22 @@ import { type Finding, failure, hasErrors, info, TrainrunError } from '../../bas
 import { type FileWrite, writeFiles } from '../../base/write-files.js';
 import { type OwnCompose, ownCompose } from '../../check/adopt.js';
 import { repair } from '../../check/check.js';
-import { parseTarget } from '../../emit/emit.js';
-import type { Engine } from '../../engine/engine.js';
-import { DEFAULT_FILE, type Job } from '../../job/job.js';
-import { jobOf, parseJob } from '../../job/parse.js';
-import { splitAssignment } from '../../job/schema.js';
+import { provisionalJob } from '../../config/draft.js';
+import { DEFAULT_FILE, type Job } from '../../config/job.js';
+import { jobOf, parseJob } from '../../config/parse.js';
+import { splitAssignment } from '../../config/schema.js';
+import { configText, configWrite } from '../../config/write.js';
+import type { Engine } from '../../runtime/docker/engine.js';
 import { plan } from '../../sizing/plan.js';
-import { configText, configWrite } from '../config-writer.js';
+import { parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
+import { outputsOf, secretNotes } from '../../targets/outputs.js';
 import { connectTo } from '../connection.js';
 import type { Action, Context, EngineOptions } from '../context.js';
 import { Disk } from '../disk.js';
 import { type JobOptions, jobFlags, mainLoader } from '../job-flags.js';
-import { loadDraft, provisionalJob, shown } from '../load-job.js';
+import { loadDraft, shown } from '../load-job.js';
 import { formatDiff } from '../output/diff.js';
 import { formatPlan } from '../output/plan-table.js';
-import { outputsOf, secretNotes, USUAL_FILES } from '../outputs.js';
 import { Answers } from '../wizard/answers.js';
 import { takeDefaults } from '../wizard/defaults.js';
 import { engineCaps } from '../wizard/engine-caps.js';
@@ -26,6 +27,7 @@ import { engineCaps } from '../wizard/engine-caps.js';
 interface Options extends JobOptions, EngineOptions {
   yes?: boolean;
   output?: string[];
+  fix?: boolean;
   mend?: boolean;
   force?: boolean;
   engine?: boolean;
@@ -82,11 +84,11 @@ export const init: Action<Options> = async (context, options) => {
   const text = configText(answers.draft, measured.guessed);
   const job = parseJob(text, shown(context, answers.draft.path));
   const outputs = outputsOf(job, answers.draft.path);
-  const mended = own ? await mendOwn(context, options, { own, job, disk, confirm, notes }) : [];
+  const fixed = own ? await fixOwnCompose(context, options, { own, job, disk, confirm, notes }) : [];
   const writes = [
     ...(text === answers.draft.saved?.text ? [] : [configWrite(answers.draft, text)]),
     ...outputs.filter(({ fresh }) => !fresh),
-    ...mended,
+    ...fixed,
   ];
   const names = writes.map(({ path }) => shown(context, path));
   notes.push(...outputs.flatMap((output) => output.findings));
@@ -99,7 +101,7 @@ export const init: Action<Options> = async (context, options) => {
   terminal.remark(writes.length > 0 ? 'wrote' : 'fresh', names.join(', ') || 'nothing changed');
   terminal.remark(
     'next',
-    hasErrors(findings) ? 'mend the errors above; trainrun plan checks them again' : 'trainrun up starts the job',
+    hasErrors(findings) ? 'fix the errors above; trainrun plan checks them again' : 'trainrun up starts the job',
   );
   return Number(hasErrors(findings));
 };
@@ -138,8 +140,9 @@ async function startingPoint(
   answers.draft = { ...answers.draft, overrides: [...answers.draft.overrides, ...overrides], secrets };
   const asked = (options.output ?? [])
     .map(splitAssignment)
-    .map(([name, path]) => [parseTarget(name), path ?? USUAL_FILES[parseTarget(name)]]);
-  const usual = !own || options.force ? USUAL_FILES.compose : service ? undefined : 'compose.trainrun.yaml';
+    .map(([name, path]) => [parseTarget(name), path ?? TARGET_FORMATS[parseTarget(name)].usualFile]);
+  const usual =
+    !own || options.force ? TARGET_FORMATS.compose.usualFile : service ? undefined : 'compose.trainrun.yaml';
   if (own && !service && !config && !options.force && asked.length === 0) {
     context.terminal.remark(
       'note',
@@ -179,7 +182,7 @@ async function protectForeignFiles(
   return notes;
 }
 
-interface Mending {
+interface OwnComposeFix {
   own: OwnCompose;
   job: Job;
   disk: Disk;
@@ -187,10 +190,10 @@ interface Mending {
   notes: Finding[];
 }
 
-async function mendOwn(
+async function fixOwnCompose(
   context: Context,
   options: Options,
-  { own, job, disk, confirm, notes }: Mending,
+  { own, job, disk, confirm, notes }: OwnComposeFix,
 ): Promise<FileWrite[]> {
   const { terminal } = context;
   if (job.outputs.compose && basename(job.outputs.compose) === basename(own.file)) return [];
@@ -199,15 +202,15 @@ async function mendOwn(
       .texts,
   );
   if (changes.length === 0) return [];
-  if (!options.yes || options.mend)
-    for (const { diff } of changes) terminal.err.write(`${formatDiff(terminal.err, diff)}\n`);
-  if (options.mend || (await confirm(`Mend ${own.file} like this, in place of a second Compose file?`, true, false)))
+  const asked = options.fix || options.mend;
+  if (!options.yes || asked) for (const { diff } of changes) terminal.err.write(`${formatDiff(terminal.err, diff)}\n`);
+  if (asked || (await confirm(`Fix ${own.file} like this, in place of a second Compose file?`, true, false)))
     return changes;
   notes.push(
     info(
       'not_mended',
       `${own.file} is yours, so it was left alone, and it lacks the limits`,
-      'trainrun check --fix mends it; trainrun init --force writes compose.yaml over it or before it',
+      'trainrun check --fix fixes it; trainrun init --force writes compose.yaml over it or before it',
     ),
   );
   return [];

@@ -1,17 +1,18 @@
 import { type Data, patched } from '../../base/data.js';
 import { hasErrors, info } from '../../base/finding.js';
 import { writeFiles } from '../../base/write-files.js';
-import { requireImage } from '../../emit/target.js';
-import { jobOf } from '../../job/parse.js';
+import { draftData, provisionalJob } from '../../config/draft.js';
+import { jobOf } from '../../config/parse.js';
+import { configLines, configText, configWrite } from '../../config/write.js';
 import { plan } from '../../sizing/plan.js';
-import { configLines, configText, configWrite } from '../config-writer.js';
+import { secretNotes } from '../../targets/outputs.js';
+import { requireImage } from '../../targets/target.js';
 import { connectTo } from '../connection.js';
 import type { Action, EngineOptions } from '../context.js';
 import { countFlag, durationFlag } from '../flag-values.js';
 import type { JobOptions } from '../job-flags.js';
-import { dataOf, loadDraft, provisionalJob, shown } from '../load-job.js';
+import { loadDraft, shown } from '../load-job.js';
 import { formatPlan } from '../output/plan-table.js';
-import { secretNotes } from '../outputs.js';
 import { measureJob } from '../run/measuring.js';
 
 interface Options extends JobOptions, EngineOptions {
@@ -34,30 +35,30 @@ export const measure: Action<Options> = async (context, options) => {
   const before = provisionalJob(toRun);
   if (!before.build) requireImage(before);
 
-  const learnt = await measureJob(context, await connectTo(context, options), toRun, limits);
+  const measured = await measureJob(context, await connectTo(context, options), toRun, limits);
   // A command after -- is a trial. It is saved only where the config has none.
-  const kept = dataOf(saved).command === undefined ? toRun : saved;
-  const draft = { ...kept, overrides: [...kept.overrides, { origin: 'the measurement', patch: learnt.patch }] };
+  const kept = draftData(saved).command === undefined ? toRun : saved;
+  const draft = { ...kept, overrides: [...kept.overrides, { origin: 'the measurement', patch: measured.patch }] };
   const job = jobOf(draft.config, draft.overrides);
   const planned = plan(job);
   // The measurement shows how the ranks are started.
-  const findings = [...learnt.findings, ...planned.findings.filter(({ code }) => code !== 'no_launcher')];
+  const findings = [...measured.findings, ...planned.findings.filter(({ code }) => code !== 'no_launcher')];
 
   if (options.json) {
     terminal.json({
-      config: dataOf(draft),
-      guessed: learnt.guessed,
+      config: draftData(draft),
+      guessed: measured.guessed,
       limits: planned.limits,
       batches: planned.batches,
       findings,
     });
   } else {
-    terminal.print(`${configLines(patched({}, learnt.patch) as Data, learnt.guessed).join('\n')}\n`);
+    terminal.print(`${configLines(patched({}, measured.patch) as Data, measured.guessed).join('\n')}\n`);
     terminal.print(formatPlan(terminal.out, job, { ...planned, findings }, { brief: true }));
   }
   const path = shown(context, draft.path);
   if (options.write) {
-    writeFiles([configWrite(draft, configText(draft, learnt.guessed))]);
+    writeFiles([configWrite(draft, configText(draft, measured.guessed))]);
     terminal.report(secretNotes(draft.secrets));
     terminal.remark(
       'wrote',

@@ -1,8 +1,8 @@
 import { failure } from '../../base/finding.js';
 import { printable } from '../../base/words.js';
-import { Container } from '../../engine/container.js';
-import type { Sink } from '../../engine/frames.js';
 import { MAIN, runsOf } from '../../launch/project.js';
+import { Container } from '../../runtime/docker/container.js';
+import type { Sink } from '../../runtime/docker/frames.js';
 import { connectTo, findContainer, projectHere } from '../connection.js';
 import type { Action, EngineOptions } from '../context.js';
 import { countFlag } from '../flag-values.js';

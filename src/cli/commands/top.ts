@@ -34,7 +34,7 @@ export const top: Action<Options> = async (context, options, [name]) => {
         terminal.out.columns < 80 ? line.slice(0, terminal.out.columns) : line,
       );
       // Up over the last drawing, erasing each line.
-      if (drawn > 0) terminal.out.write(terminal.out.lively ? '\x1b[A\x1b[2K'.repeat(drawn) : '\n');
+      if (drawn > 0) terminal.out.write(terminal.out.supportsAnsi ? '\x1b[A\x1b[2K'.repeat(drawn) : '\n');
       terminal.report(findings, terminal.out);
       terminal.print(lines.join('\n'));
       drawn = lines.length;

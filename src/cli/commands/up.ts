@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { failure } from '../../base/finding.js';
-import { requireImage } from '../../emit/target.js';
-import { hasStatus } from '../../engine/client.js';
 import { MAIN, projectOf } from '../../launch/project.js';
 import { isNameTaken } from '../../launch/start.js';
+import { hasStatus } from '../../runtime/docker/client.js';
+import { requireImage } from '../../targets/target.js';
 import { connectTo } from '../connection.js';
 import type { Action } from '../context.js';
 import { loadJob } from '../load-job.js';

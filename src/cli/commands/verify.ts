@@ -35,7 +35,7 @@ export const verify: Action<JobOptions & EngineOptions> = async (context, option
       labelled(terminal.out, isVerified ? 'verified' : 'limits', summaryOf(reading), terminal.out.colors.cyan),
     );
     terminal.report(findings, terminal.out);
-    if (!job) terminal.remark('note', 'there is no trainrun.yaml, so there is no plan to hold these against');
+    if (!job) terminal.remark('note', 'there is no trainrun.yaml, so there is no plan to compare these with');
   }
   return Number(hasErrors(findings));
 };

@@ -1,7 +1,7 @@
 import { printable } from '../../base/words.js';
 import type { Cause } from '../../diagnose/cause.js';
 import { labelled } from './findings.js';
-import type { Output } from './terminal.js';
+import type { Output } from './output.js';
 
 export function formatCauses(output: Output, causes: Cause[]): string {
   const { red, green, dim } = output.colors;

@@ -1,7 +1,7 @@
 import { createTwoFilesPatch } from 'diff';
 import { printable } from '../../base/words.js';
-import { looksSecret } from '../../job/variables.js';
-import type { Output } from './terminal.js';
+import { looksSecret } from '../../config/variables.js';
+import type { Output } from './output.js';
 
 /** Diffs end up in CI logs, and the lines around a change may hold a password. */
 export function unifiedDiff(file: string, before: string, after: string): string {

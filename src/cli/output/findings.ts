@@ -1,6 +1,6 @@
 import { type Finding, placeOf } from '../../base/finding.js';
 import { printable } from '../../base/words.js';
-import type { Output } from './terminal.js';
+import type { Output } from './output.js';
 
 const LABEL_WIDTH = 8;
 

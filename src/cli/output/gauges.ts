@@ -1,9 +1,9 @@
 import { formatDuration } from '../../base/units.js';
-import { formatAmount, TITLES } from '../../sizing/resource.js';
+import { formatAmount, titleOf } from '../../sizing/resources.js';
 import { WATCHED } from '../../watch/reading.js';
 import type { Watcher } from '../../watch/watcher.js';
 import { table } from './findings.js';
-import type { Output } from './terminal.js';
+import type { Output } from './output.js';
 
 const BAR = 12;
 const SPARKS = '▁▂▃▄▅▆▇█';
@@ -15,10 +15,10 @@ export function formatGauges({ colors }: Output, watcher: Watcher): string[] {
     const gauge = watcher.gauge(name);
     const share = gauge?.limit ? Math.min(1, gauge.used / gauge.limit) : 0;
     shares.push(share);
-    if (!gauge) return [TITLES[name], 'unknown', '', '', '', '', ''];
+    if (!gauge) return [titleOf(name), 'unknown', '', '', '', '', ''];
     const filled = Math.round(share * BAR);
     return [
-      TITLES[name],
+      titleOf(name),
       formatAmount(name, gauge.used),
       gauge.limit === null ? 'none' : formatAmount(name, gauge.limit),
       gauge.limit === null ? '' : '█'.repeat(filled) + '░'.repeat(BAR - filled),
@@ -35,7 +35,7 @@ export function formatPeaks(watcher: Watcher): string {
   const peaks = WATCHED.flatMap((name) => {
     const gauge = watcher.gauge(name);
     return gauge
-      ? `${TITLES[name]} ${formatAmount(name, gauge.peak)}${gauge.limit === null ? '' : ` of ${formatAmount(name, gauge.limit)}`}`
+      ? `${titleOf(name)} ${formatAmount(name, gauge.peak)}${gauge.limit === null ? '' : ` of ${formatAmount(name, gauge.limit)}`}`
       : [];
   });
   return peaks.join(', ');

@@ -1,21 +1,12 @@
 import { formatSize } from '../../base/units.js';
 import { plural, printable } from '../../base/words.js';
-import type { Job } from '../../job/job.js';
-import { formatTensor } from '../../job/shape.js';
+import type { Job } from '../../config/job.js';
+import { formatTensor } from '../../config/shape.js';
 import type { Batch, Plan } from '../../sizing/plan.js';
-import { formatAmount, RESOURCE_NAMES, type ResourceName, TITLES } from '../../sizing/resource.js';
+import type { ResourceName } from '../../sizing/resources.js';
+import { formatAmount, RESOURCE_NAMES, RESOURCES, titleOf } from '../../sizing/resources.js';
 import { formatFinding, hanging, table } from './findings.js';
-import type { Output } from './terminal.js';
-
-const MEANINGS: Record<ResourceName, string> = {
-  shm: 'batches on their way from workers',
-  nofile: 'in the fullest process',
-  maps: 'in the fullest process',
-  memory: '/dev/shm and pinned RAM included',
-  pinned: 'batches on their way to the GPU',
-  memlock: 'only RDMA needs it',
-  pids: 'processes and threads',
-};
+import type { Output } from './output.js';
 
 /** The plan for people. `brief` leaves out the arithmetic of all but /dev/shm. */
 export function formatPlan(output: Output, job: Job, plan: Plan, { brief = false } = {}): string {
@@ -28,10 +19,10 @@ export function formatPlan(output: Output, job: Job, plan: Plan, { brief = false
     return grant !== null ? formatAmount(name, grant) : name === 'shm' || name === 'maps' ? "host's" : 'no limit';
   };
   const rows = shown.map((name) => [
-    TITLES[name],
+    titleOf(name),
     ...[plan.limits[name].floor, plan.limits[name].need].map((value) => formatAmount(name, value)),
     grantOf(name),
-    MEANINGS[name],
+    RESOURCES[name].meaning,
   ]);
   const [head = '', ...body] = table([['Limit', 'Floor', 'Need', 'Grant', ''], ...rows], [1, 2, 3]);
 
@@ -76,5 +67,5 @@ function formatTerms(output: Output, name: ResourceName, { limits }: Plan): stri
     const text = printable(formula === formatAmount(name, value) ? label + marks : `${label}: ${formula}${marks}`);
     return hanging(`${formatAmount(name, value).padStart(10)}  `, 12, text, output.columns);
   });
-  return [output.colors.bold(`${TITLES[name]}: ${formatAmount(name, limits[name].need)}`), ...lines].join('\n');
+  return [output.colors.bold(`${titleOf(name)}: ${formatAmount(name, limits[name].need)}`), ...lines].join('\n');
 }

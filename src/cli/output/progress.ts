@@ -9,7 +9,7 @@ export interface Progress {
 /** A bar on a terminal; elsewhere a line at each quarter. */
 export function progress(terminal: Terminal, label: string): Progress {
   const format = `${label.padStart(8)}  {bar} {percentage}%  {text}`;
-  const bar = terminal.err.lively
+  const bar = terminal.err.supportsAnsi
     ? new SingleBar({ format, stream: terminal.err.stream, barsize: 24, clearOnComplete: true, linewrap: true })
     : undefined;
   let quarter = 0;

@@ -1,61 +1,8 @@
-import { fstatSync, writeSync } from 'node:fs';
-import colors from 'picocolors';
-import { errorCode, type Finding } from '../../base/finding.js';
+import type { Finding } from '../../base/finding.js';
 import { printable } from '../../base/words.js';
-import type { Variables } from '../../job/variables.js';
+import type { Variables } from '../../config/variables.js';
 import { formatFinding, labelled } from './findings.js';
-
-type Colors = Record<'bold' | 'dim' | 'red' | 'yellow' | 'green' | 'cyan', (text: string) => string>;
-
-const NO_COLORS: Colors = { bold: String, dim: String, red: String, yellow: String, green: String, cyan: String };
-
-/** One of the standard outputs. */
-export class Output {
-  readonly isTerminal: boolean;
-  /** A terminal that wants colour and redrawing. */
-  readonly lively: boolean;
-  readonly colors: Colors;
-
-  constructor(
-    private readonly fd: 1 | 2,
-    env: Variables,
-  ) {
-    this.isTerminal = isTerminal(fd);
-    this.lively = this.isTerminal && !env.NO_COLOR && env.TERM !== 'dumb';
-    this.colors = this.lively ? colors.createColors(true) : NO_COLORS;
-  }
-
-  get stream(): NodeJS.WriteStream {
-    return this.fd === 1 ? process.stdout : process.stderr;
-  }
-
-  /** Text is wrapped for a terminal, and left whole for a file or a pipe. */
-  get columns(): number {
-    return this.isTerminal ? Math.max(40, this.stream.columns || 80) : Number.POSITIVE_INFINITY;
-  }
-
-  /** Writes at once, and without loading Node's stream machinery, which takes longer than a plan. */
-  write(text: string): void {
-    if (this.isTerminal) return void this.stream.write(text);
-    let rest = Buffer.from(text);
-    while (rest.length > 0) {
-      try {
-        rest = rest.subarray(writeSync(this.fd, rest));
-      } catch (caught) {
-        if (errorCode(caught) === 'EAGAIN') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
-        else if (this.fd === 2)
-          return; // With nowhere to remark, the work goes on.
-        else throw new OutputClosed(caught);
-      }
-    }
-  }
-}
-
-export class OutputClosed extends Error {
-  constructor(override readonly cause: unknown) {
-    super('standard output is closed');
-  }
-}
+import { isTerminal, Output } from './output.js';
 
 /** Results go to `out`; progress, prompts and remarks to `err`. */
 export class Terminal {
@@ -88,13 +35,4 @@ export class Terminal {
   report(findings: Finding[], to: Output = this.err): void {
     for (const finding of findings) to.write(`${formatFinding(to, finding)}\n`);
   }
-}
-
-export function isTerminal(fd: 0 | 1 | 2): boolean {
-  try {
-    if (process.platform !== 'win32' && !fstatSync(fd).isCharacterDevice()) return false;
-  } catch {
-    return false;
-  }
-  return Boolean((fd === 0 ? process.stdin : fd === 1 ? process.stdout : process.stderr).isTTY);
 }

@@ -1,8 +1,8 @@
 import { hasErrors } from '../../base/finding.js';
-import { emit } from '../../emit/emit.js';
-import { composeOnlyFindings, oneNodeFindings } from '../../emit/target.js';
-import { inspectImage } from '../../engine/images.js';
 import { staleCaps, survey } from '../../launch/survey.js';
+import { inspectImage } from '../../runtime/docker/images.js';
+import { emit } from '../../targets/emit.js';
+import { composeOnlyFindings, oneNodeFindings } from '../../targets/target.js';
 import { specToRun } from './image.js';
 import { approve } from './launch.js';
 import type { Request } from './request.js';

@@ -1,11 +1,11 @@
 import { formatSize } from '../../base/units.js';
-import { containerSpec } from '../../emit/spec.js';
-import type { Engine } from '../../engine/engine.js';
-import { buildImage, type Image, inspectImage, pullImage } from '../../engine/images.js';
-import type { Job } from '../../job/job.js';
+import type { Job } from '../../config/job.js';
 import { containerName, MAIN, type Project } from '../../launch/project.js';
 import { type ResolvedSpec, resolveSpec } from '../../launch/resolve.js';
+import type { Engine } from '../../runtime/docker/engine.js';
+import { buildImage, type Image, inspectImage, pullImage } from '../../runtime/docker/images.js';
 import { plan } from '../../sizing/plan.js';
+import { containerSpec } from '../../targets/spec.js';
 import type { Context } from '../context.js';
 import { progress } from '../output/progress.js';
 

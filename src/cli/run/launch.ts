@@ -1,12 +1,12 @@
 import { EXIT, type Finding, hasErrors, info, TrainrunError, warning } from '../../base/finding.js';
-import { containerSpec } from '../../emit/spec.js';
-import type { Container } from '../../engine/container.js';
-import { type CreateOptions, createBody } from '../../engine/create-body.js';
-import type { Host, Job } from '../../job/job.js';
+import type { Host, Job } from '../../config/job.js';
 import { type Preflight, preflight } from '../../launch/preflight.js';
 import type { ResolvedSpec } from '../../launch/resolve.js';
 import { isUlimitRefusal, type Started, startContainer } from '../../launch/start.js';
 import { type Site, staleCaps, survey } from '../../launch/survey.js';
+import type { Container } from '../../runtime/docker/container.js';
+import { type CreateOptions, createBody } from '../../runtime/docker/create-body.js';
+import { containerSpec } from '../../targets/spec.js';
 import type { HeldSignals } from './signals.js';
 
 export interface Launch {

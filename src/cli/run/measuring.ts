@@ -3,20 +3,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { EXIT, error, type Finding, failure, TrainrunError, warning } from '../../base/finding.js';
 import { formatDuration, GiB, KiB, MiB, roundUp } from '../../base/units.js';
 import { plural, printable } from '../../base/words.js';
+import { formatCommand } from '../../config/command.js';
+import type { Draft } from '../../config/draft.js';
+import { draftData, provisionalJob } from '../../config/draft.js';
+import type { Job } from '../../config/job.js';
 import { diagnose } from '../../diagnose/diagnose.js';
 import { LogScanner } from '../../diagnose/scanner.js';
-import { Container, type ContainerState } from '../../engine/container.js';
-import type { Engine } from '../../engine/engine.js';
-import { pump } from '../../engine/frames.js';
-import { Shell } from '../../engine/shell.js';
-import { formatCommand } from '../../job/command.js';
-import type { Job } from '../../job/job.js';
 import { containerName, labelsFor, type Project, projectOf, runsOf } from '../../launch/project.js';
 import { probeArchive, probePath, REPORTS_FOLDER, readReports } from '../../measure/delivery.js';
-import { type Learnt, learn, progressOf } from '../../measure/learn.js';
+import { learn, type Measurement, progressOf } from '../../measure/learn.js';
 import { type Reports, ranksOf, reportsOf } from '../../measure/report.js';
+import { Container, type ContainerState } from '../../runtime/docker/container.js';
+import type { Engine } from '../../runtime/docker/engine.js';
+import { pump } from '../../runtime/docker/frames.js';
+import { Shell } from '../../runtime/docker/shell.js';
 import type { Context } from '../context.js';
-import { type Draft, dataOf, provisionalJob } from '../load-job.js';
 import { formatCauses } from '../output/causes.js';
 import { progress } from '../output/progress.js';
 import { ensureImage, specToRun } from './image.js';
@@ -36,7 +37,7 @@ const USUAL_SECONDS = 300;
 const POLL_MS = 500;
 
 /** Runs the job under the probe until enough has been seen, and removes its container whatever happens. */
-export async function measureJob(context: Context, engine: Engine, draft: Draft, limits: Limits): Promise<Learnt> {
+export async function measureJob(context: Context, engine: Engine, draft: Draft, limits: Limits): Promise<Measurement> {
   const { terminal, templates } = context;
   const described = provisionalJob(draft);
   const job = roomy(described, engine);
@@ -106,9 +107,9 @@ export async function measureJob(context: Context, engine: Engine, draft: Draft,
       if (causes.length > 0) terminal.err.write(`${formatCauses(terminal.err, causes)}\n`);
     }
     if (ranksOf(reports).length === 0) throw new TrainrunError([nothingSeen(reports, state, limits)], EXIT.finding);
-    const learnt = learn(
+    const measured = learn(
       reports,
-      dataOf(draft).loaders ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0)) : [],
+      draftData(draft).loaders ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0)) : [],
       { ended: !state.running && !failed, epochs: job.epochs },
     );
     const crash = warning(
@@ -116,7 +117,7 @@ export async function measureJob(context: Context, engine: Engine, draft: Draft,
       `the script failed with exit code ${state.exitCode}, so only what came before that was seen`,
       'its last output is above',
     );
-    return failed ? { ...learnt, findings: [crash, ...learnt.findings] } : learnt;
+    return failed ? { ...measured, findings: [crash, ...measured.findings] } : measured;
   } finally {
     await container.remove({ force: true }).finally(held.release);
   }
@@ -189,7 +190,7 @@ function nothingSeen(
     return error(
       'crashed',
       `the script failed with exit code ${exitCode} before its first batch`,
-      'mend what its output shows, and measure again',
+      'fix what its output shows, and measure again',
     );
   const what =
     processes.length > 0

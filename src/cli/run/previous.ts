@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EXIT, failure } from '../../base/finding.js';
-import { Container, type ContainerState } from '../../engine/container.js';
-import type { Engine } from '../../engine/engine.js';
 import { findRun, MAIN, type Project } from '../../launch/project.js';
+import { Container, type ContainerState } from '../../runtime/docker/container.js';
+import type { Engine } from '../../runtime/docker/engine.js';
 import type { Context } from '../context.js';
 
 export interface Previous {

@@ -1,7 +1,7 @@
 import { EXIT, failure } from '../../base/finding.js';
-import type { ContainerState } from '../../engine/container.js';
-import { formatCommand } from '../../job/command.js';
+import { formatCommand } from '../../config/command.js';
 import { lookInside } from '../../launch/survey.js';
+import type { ContainerState } from '../../runtime/docker/container.js';
 import { onHost, plan } from '../../sizing/plan.js';
 import { attend } from './attend.js';
 import type { Previous } from './previous.js';

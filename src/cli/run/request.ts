@@ -1,9 +1,9 @@
 import { EXIT } from '../../base/finding.js';
-import type { Engine } from '../../engine/engine.js';
+import type { LoadedJob } from '../../config/draft.js';
 import type { Project } from '../../launch/project.js';
+import type { Engine } from '../../runtime/docker/engine.js';
 import type { Context, EngineOptions } from '../context.js';
 import type { JobOptions } from '../job-flags.js';
-import type { Loaded } from '../load-job.js';
 import type { Outcome } from './attend.js';
 
 export interface UpOptions extends JobOptions, EngineOptions {
@@ -16,7 +16,7 @@ export interface UpOptions extends JobOptions, EngineOptions {
 }
 
 /** What `up` was asked to do, and where. */
-export interface Request extends Loaded {
+export interface Request extends LoadedJob {
   context: Context;
   options: UpOptions;
   engine: Engine;

@@ -1,11 +1,11 @@
 import { fstatSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EXIT, TrainrunError } from '../../base/finding.js';
-import { composeOnlyFindings, oneNodeFindings } from '../../emit/target.js';
 import { needsSurvey } from '../../launch/preflight.js';
 import { containerName, labelsFor, MAIN } from '../../launch/project.js';
 import { staleCaps } from '../../launch/survey.js';
-import { isTerminal } from '../output/terminal.js';
+import { composeOnlyFindings, oneNodeFindings } from '../../targets/target.js';
+import { isTerminal } from '../output/output.js';
 import { attend, type Outcome } from './attend.js';
 import { ensureImage, specToRun } from './image.js';
 import { approve, launch } from './launch.js';

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
-import type { Sink } from '../../engine/frames.js';
-import { type Output, OutputClosed } from '../output/terminal.js';
+import type { Sink } from '../../runtime/docker/frames.js';
+import { type Output, OutputClosed } from '../output/output.js';
 
 /** Hands a container's output on byte for byte, no faster than its reader takes it. */
 export function passThrough(stdout: Output, stderr: Output): Sink {

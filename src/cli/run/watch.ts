@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UNLIMITED } from '../../base/units.js';
+import type { Job } from '../../config/job.js';
 import type { Cause } from '../../diagnose/cause.js';
 import { diagnose, exhaustedIn } from '../../diagnose/diagnose.js';
-import { WORDS } from '../../diagnose/remedy.js';
+import { REMEDIES } from '../../diagnose/remedy.js';
 import { LogScanner } from '../../diagnose/scanner.js';
-import type { ContainerState } from '../../engine/container.js';
-import type { Job } from '../../job/job.js';
 import type { Inside } from '../../launch/survey.js';
+import type { ContainerState } from '../../runtime/docker/container.js';
 import type { Plan } from '../../sizing/plan.js';
 import type { Amounts } from '../../watch/reading.js';
 import { needsOf, Watcher } from '../../watch/watcher.js';
@@ -45,7 +45,11 @@ export class Watch {
       this.terminal.report(this.watcher.add(sample));
       const hangs = this.watcher.hang(exhaustedIn(this.scanner.hits()), (performance.now() - this.heardAt) / 1000);
       const fixOf = (code: string): string =>
-        WORDS[code === 'shm_hang' ? 'shm' : 'nofile'].fix({ job: this.job, plan: this.plan, limits: this.limits({}) });
+        REMEDIES[code === 'shm_hang' ? 'shm' : 'nofile'].fix({
+          job: this.job,
+          plan: this.plan,
+          limits: this.limits({}),
+        });
       this.terminal.report(hangs.map((hang) => ({ ...hang, fix: `stop it, and ${fixOf(hang.code)}` })));
     }
   }

@@ -1,15 +1,16 @@
 import { type Data, type Path, valueAt } from '../../base/data.js';
 import { TrainrunError } from '../../base/finding.js';
-import type { Job } from '../../job/job.js';
+import type { Draft } from '../../config/draft.js';
+import { draftData, provisionalJob } from '../../config/draft.js';
+import type { Job } from '../../config/job.js';
 import { plan } from '../../sizing/plan.js';
-import { type Draft, dataOf, provisionalJob } from '../load-job.js';
 
 /** The config as it stands while questions are answered. */
 export class Answers {
   constructor(public draft: Draft) {}
 
   get data(): Data {
-    return dataOf(this.draft);
+    return draftData(this.draft);
   }
 
   get job(): Job {

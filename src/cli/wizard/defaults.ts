@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Data } from '../../base/data.js';
-import { presetPatch, readPreset } from '../../job/presets.js';
+import { presetPatch, readPreset } from '../../config/presets.js';
 import type { Answers } from './answers.js';
 
 export const DEFAULTS = {

@@ -1,12 +1,12 @@
 import type { Data } from '../../base/data.js';
 import { TrainrunError } from '../../base/finding.js';
 import { dockerSize } from '../../base/units.js';
-import type { Engine } from '../../engine/engine.js';
-import { inspectImage, listImages } from '../../engine/images.js';
-import type { Job } from '../../job/job.js';
-import { mapVariables } from '../../job/variables.js';
+import type { Job } from '../../config/job.js';
+import { mapVariables } from '../../config/variables.js';
 import { hasShell, survey } from '../../launch/survey.js';
-import { formatAmount, TITLES } from '../../sizing/resource.js';
+import type { Engine } from '../../runtime/docker/engine.js';
+import { inspectImage, listImages } from '../../runtime/docker/images.js';
+import { formatAmount, titleOf } from '../../sizing/resources.js';
 import type { Context } from '../context.js';
 import { HeldSignals } from '../run/signals.js';
 
@@ -30,7 +30,7 @@ export async function engineCaps(
       ['memlock', memlock_max],
     ] as const;
     const words = caps
-      .flatMap(([name, cap]) => (cap === undefined ? [] : `${TITLES[name]} ${formatAmount(name, cap)}`))
+      .flatMap(([name, cap]) => (cap === undefined ? [] : `${titleOf(name)} ${formatAmount(name, cap)}`))
       .join(' and ');
     return words
       ? { words, patch: { host: { nofile_max, memlock_max: memlock_max && dockerSize(memlock_max) } } }

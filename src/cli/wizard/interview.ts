@@ -1,6 +1,6 @@
 import { EXIT, type Finding, TrainrunError } from '../../base/finding.js';
-import type { Engine } from '../../engine/engine.js';
-import type { Learnt } from '../../measure/learn.js';
+import type { Measurement } from '../../measure/learn.js';
+import type { Engine } from '../../runtime/docker/engine.js';
 import type { Context } from '../context.js';
 import { askOne } from '../prompts.js';
 import type { Answers } from './answers.js';
@@ -21,16 +21,16 @@ export async function interview(
   ];
   const measures =
     engine && (await askOne('How should trainrun learn about the DataLoader?', routes, 'ask')) === 'measure';
-  const learnt = measures ? await tryMeasuring(context, engine, answers) : undefined;
-  if (learnt) answers.set(learnt.patch);
+  const measured = measures ? await tryMeasuring(context, engine, answers) : undefined;
+  if (measured) answers.set(measured.patch);
   else await askLoader(answers, loader, context.templates);
   await askIpc(answers);
   await askOutputs(answers);
-  return learnt ?? { guessed: [], findings: [] };
+  return measured ?? { guessed: [], findings: [] };
 }
 
 /** A failure here must not cost the user the answers so far. */
-async function tryMeasuring(context: Context, engine: Engine, answers: Answers): Promise<Learnt | undefined> {
+async function tryMeasuring(context: Context, engine: Engine, answers: Answers): Promise<Measurement | undefined> {
   try {
     return await (await import('../run/measuring.js')).measureJob(context, engine, answers.draft, {});
   } catch (caught) {

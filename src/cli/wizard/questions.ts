@@ -3,17 +3,17 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { type Data, REMOVE, Replace } from '../../base/data.js';
 import { dockerSize } from '../../base/units.js';
-import { formatCommand } from '../../job/command.js';
-import { formatGpus, gpuCount } from '../../job/gpus.js';
-import { type Loader, TARGETS } from '../../job/job.js';
-import { sourceKind } from '../../job/mount.js';
-import { PRESETS, readPreset } from '../../job/presets.js';
-import { formatTensor } from '../../job/shape.js';
-import { hasVariables } from '../../job/variables.js';
+import { formatCommand } from '../../config/command.js';
+import { formatGpus, gpuCount } from '../../config/gpus.js';
+import { type Loader, TARGETS } from '../../config/job.js';
+import { sourceKind } from '../../config/mount.js';
+import { PRESETS, readPreset } from '../../config/presets.js';
+import { formatTensor } from '../../config/shape.js';
+import { hasVariables } from '../../config/variables.js';
 import { plan } from '../../sizing/plan.js';
-import { roomyMemory } from '../../sizing/resources/memory.js';
+import { recommendedLimit } from '../../sizing/recommend.js';
+import { TARGET_FORMATS } from '../../targets/emit.js';
 import { plain, sampleOf, targetOf, withMounts } from '../job-flags.js';
-import { USUAL_FILES } from '../outputs.js';
 import { askMany, askOne, askText, askYes } from '../prompts.js';
 import type { Answers } from './answers.js';
 import { DEFAULTS, presetUnder } from './defaults.js';
@@ -125,7 +125,7 @@ export async function askLoader(answers: Answers, name: string, templates: strin
 
   const { limits } = plan(answers.job);
   if (loader().keep && limits.pinned.need > 0 && answers.job.limits.memory === undefined) {
-    const memory = dockerSize(roomyMemory(limits.memory.need));
+    const memory = dockerSize(recommendedLimit('memory', limits.memory));
     if (await askYes(`Kept batches stay pinned. Limit RAM to ${memory}, so that the job dies and not the host?`, false))
       answers.set({ limits: { memory } });
   }
@@ -142,15 +142,18 @@ export async function askIpc(answers: Answers): Promise<void> {
 
 export async function askOutputs(answers: Answers): Promise<void> {
   const { outputs } = answers.job;
-  const offered = TARGETS.filter((target) => target !== 'flags');
+  const offered = TARGETS.filter((target) => TARGET_FORMATS[target].offeredByWizard);
   const chosen = await askMany(
     'Files to write',
-    offered.map((target) => [target, outputs[target] ?? USUAL_FILES[target]]),
+    offered.map((target) => [target, outputs[target] ?? TARGET_FORMATS[target].usualFile]),
     offered.filter((target) => outputs[target]),
   );
   answers.set({
     outputs: Object.fromEntries(
-      offered.map((target) => [target, chosen.includes(target) ? (outputs[target] ?? USUAL_FILES[target]) : REMOVE]),
+      offered.map((target) => [
+        target,
+        chosen.includes(target) ? (outputs[target] ?? TARGET_FORMATS[target].usualFile) : REMOVE,
+      ]),
     ),
   });
 }

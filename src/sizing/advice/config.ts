@@ -1,13 +1,14 @@
 import { type Finding, info, warning } from '../../base/finding.js';
-import { formatCount, formatSize } from '../../base/units.js';
-import { hasLauncher } from '../../job/command.js';
-import { gpuCount } from '../../job/gpus.js';
-import type { Job } from '../../job/job.js';
-import { looksSecret } from '../../job/variables.js';
+import { dockerSize, formatCount, formatSize } from '../../base/units.js';
+import { hasLauncher } from '../../config/command.js';
+import { gpuCount } from '../../config/gpus.js';
+import type { Job } from '../../config/job.js';
+import { looksSecret } from '../../config/variables.js';
 import type { Limits } from '../limits.js';
+import { recommendedLimit } from '../recommend.js';
 import { isKept } from '../resource.js';
-import { assumedModelFinding, roomyMemory } from '../resources/memory.js';
-import { PODMAN_PIDS, roomyPids } from '../resources/pids.js';
+import { assumedModelFinding } from '../resources/memory.js';
+import { PODMAN_PIDS } from '../resources/pids.js';
 
 type Rule = (job: Job, limits: Limits) => Finding | Finding[] | false | undefined;
 
@@ -44,7 +45,7 @@ const RULES: Rule[] = [
     warning(
       'pids',
       `the job needs ${formatCount(pids.need)} tasks, and Podman stops at 2048 (Docker sets no limit)`,
-      `for Podman, set limits.pids: ${roomyPids(pids.need)}`,
+      `for Podman, set limits.pids: ${recommendedLimit('pids', pids)}`,
     ),
   (job) =>
     gpuCount(job) === 0 &&
@@ -60,7 +61,7 @@ const RULES: Rule[] = [
     warning(
       'pinned_kept',
       `the loop keeps pinned batches, ${formatSize(pinned.need)} that cannot be swapped out${job.dataset.samples ? '' : ' at least'}`,
-      `.clone() what is kept; and set limits.memory: ${roomyMemory(memory.need) / 2 ** 30}g, so that the job dies and the host does not`,
+      `.clone() what is kept; and set limits.memory: ${dockerSize(recommendedLimit('memory', memory))}, so that the job dies and the host does not`,
     ),
   ({ rdma, devices }) =>
     rdma &&

@@ -1,18 +1,18 @@
 import { type Finding, info } from '../../base/finding.js';
 import { formatCount, formatSize, GiB, MiB, sum } from '../../base/units.js';
-import type { Field, Job, Loader } from '../../job/job.js';
+import type { Field, Job, Loader } from '../../config/job.js';
 import { type Limits, limitsOf } from '../limits.js';
-import { keepsShared, loadsOf, perBatch, storagesOf } from '../load.js';
+import { keepsShared, perBatch, pipelinesOf, storagesOf } from '../pipeline.js';
 import { strandedBytes } from '../process-memory.js';
-import { CLONE_FIX, ONE_TENSOR_FIX } from './shortfall.js';
+import { CLONE_FIX, ONE_TENSOR_FIX } from '../resource.js';
 
 /** Changes to the script that beat raising a limit. Each saving is the difference between two plans. */
 export function savings(job: Job, limits: Limits): Finding[] {
   const findings: Finding[] = [];
-  const loads = loadsOf(job);
+  const pipelines = pipelinesOf(job);
   const changed = (change: (loader: Loader) => Partial<Loader>): Limits => {
     const next = { ...job, loaders: job.loaders.map((loader) => ({ ...loader, ...change(loader) })) };
-    return limitsOf(next, loadsOf(next));
+    return limitsOf(next, pipelinesOf(next));
   };
   const fewer = (after: Limits): string => {
     const files = limits.nofile.need - after.nofile.need;
@@ -20,7 +20,7 @@ export function savings(job: Job, limits: Limits): Finding[] {
     return `${files > 0 ? `${formatCount(files)} open files, ` : ''}${maps} and ${formatSize(Math.max(0, limits.shm.need - after.shm.need))} of /dev/shm`;
   };
 
-  if (loads.some(keepsShared)) {
+  if (pipelines.some(keepsShared)) {
     const after = changed(() => ({ keep: undefined }));
     if (limits.maps.need - after.maps.need >= 256 || limits.shm.need - after.shm.need >= GiB) {
       findings.push(
@@ -33,16 +33,18 @@ export function savings(job: Job, limits: Limits): Finding[] {
     }
   }
 
-  const crowded = loads.filter(
-    (load) =>
-      load.loader.num_workers > 0 &&
-      perBatch(load, storagesOf) >= 200 &&
-      perBatch(load, storagesOf) > load.parts.length,
+  const crowded = pipelines.filter(
+    (pipeline) =>
+      pipeline.loader.num_workers > 0 &&
+      perBatch(pipeline, storagesOf) >= 200 &&
+      perBatch(pipeline, storagesOf) > pipeline.parts.length,
   );
   if (crowded[0]) {
     const joined = (field: Field): Field => ({ ...field, bytes: field.bytes * field.count, count: 1 });
     const after = changed((loader) =>
-      crowded.some((load) => load.loader === loader) ? { sample: loader.sample.map(joined), collate: 'stack' } : {},
+      crowded.some((pipeline) => pipeline.loader === loader)
+        ? { sample: loader.sample.map(joined), collate: 'stack' }
+        : {},
     );
     const count = formatCount(perBatch(crowded[0], storagesOf));
     findings.push(
@@ -69,7 +71,7 @@ export function savings(job: Job, limits: Limits): Finding[] {
     }
   }
 
-  const stranded = job.ranks * sum(loads, (load) => strandedBytes(job, load));
+  const stranded = job.ranks * sum(pipelines, (pipeline) => strandedBytes(job, pipeline));
   if (stranded >= GiB && stranded >= limits.memory.need / 5) {
     const message = `glibc can strand up to ${formatSize(stranded)} of freed tensors in the workers' heaps`;
     findings.push(

@@ -1,20 +1,11 @@
 import type { Finding } from '../../base/finding.js';
-import { dockerSize, formatCount, sum } from '../../base/units.js';
-import type { Job } from '../../job/job.js';
-import { ceilingOf, type Limit, type Limits, RESOURCES } from '../limits.js';
-import { keepsShared, loadsOf } from '../load.js';
-import {
-  type Ceiling,
-  formatAmount,
-  isKept,
-  largestOf,
-  RESOURCE_NAMES,
-  type ResourceName,
-  TITLES,
-} from '../resource.js';
-
-export const CLONE_FIX = 'keep copies, not the tensors of a batch: .clone(), or .item() for a number';
-export const ONE_TENSOR_FIX = 'return one tensor in place of many (pad and stack them in __getitem__)';
+import { formatCount, sum } from '../../base/units.js';
+import type { Job } from '../../config/job.js';
+import { ceilingOf, type Limit, type Limits } from '../limits.js';
+import { keepsShared, pipelinesOf } from '../pipeline.js';
+import { type Ceiling, CLONE_FIX, isKept, largestOf } from '../resource.js';
+import type { ResourceName } from '../resources.js';
+import { formatAmount, RESOURCE_NAMES, RESOURCES, titleOf } from '../resources.js';
 
 /** A ceiling below the floor is an error. One below the need holds until a step stalls, and is a warning. */
 export function shortfalls(job: Job, limits: Limits): Finding[] {
@@ -32,7 +23,7 @@ function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling)
     ? `It cannot run in less than ${amount(limit.floor)}${deathOf(job, name, limit, ceiling.value)}.`
     : `That is above its floor of ${amount(limit.floor)}, so it may run until a slow step lets the queue fill.`;
   const lines = [
-    `${TITLES[name]}: the job needs ${amount(limit.need)}, and ${ceiling.phrase}`,
+    `${titleOf(name)}: the job needs ${amount(limit.need)}, and ${ceiling.phrase}`,
     `${largest?.label}: ${largest?.formula}`,
     outlook,
   ];
@@ -51,12 +42,12 @@ function keptOf({ terms }: Limit): number {
 
 /** What is kept grows by the same amount with each batch, so the batch that passes the ceiling can be named. */
 function deathOf(job: Job, name: ResourceName, limit: Limit, ceiling: number): string {
-  const keepers = loadsOf(job).filter(keepsShared);
-  const [load] = keepers;
-  if (!load || keptOf(limit) === 0 || !['shm', 'nofile', 'maps'].includes(name)) return '';
-  const each = (keeper: typeof load): number =>
+  const keepers = pipelinesOf(job).filter(keepsShared);
+  const [pipeline] = keepers;
+  if (!pipeline || keptOf(limit) === 0 || !['shm', 'nofile', 'maps'].includes(name)) return '';
+  const each = (keeper: typeof pipeline): number =>
     sum(keeper.parts, (part) => (!part.kept ? 0 : name === 'shm' ? part.sharedBytes * job.ranks : part.storages));
-  const batchesOf = ({ loader, epoch }: typeof load): number =>
+  const batchesOf = ({ loader, epoch }: typeof pipeline): number =>
     loader.keep?.batches === 'epoch' ? epoch : (loader.keep?.batches ?? 0);
   let room = ceiling - (limit.floor - sum(keepers, (keeper) => each(keeper) * batchesOf(keeper)));
   for (const keeper of keepers) {
@@ -70,8 +61,5 @@ function deathOf(job: Job, name: ResourceName, limit: Limit, ceiling: number): s
 
 function codeFix(name: ResourceName, limit: Limit, ceiling: Ceiling): string {
   if (keptOf(limit) > limit.need / 2) return name === 'memory' ? 'keep less of each batch' : CLONE_FIX;
-  if (name === 'maps' || name === 'nofile') return limit.need > 1000 ? `${ONE_TENSOR_FIX}, or use fewer workers` : '';
-  if (name === 'pids') return 'use fewer workers, or set OMP_NUM_THREADS';
-  if (name === 'memlock') return '';
-  return `find loader settings that fit: trainrun fit --${name} ${dockerSize(Math.floor(ceiling.value / 2 ** 20) * 2 ** 20)}`;
+  return RESOURCES[name].useLess?.(limit.need, ceiling.value) ?? '';
 }

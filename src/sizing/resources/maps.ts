@@ -1,26 +1,31 @@
 import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
-import { gpuCount } from '../../job/gpus.js';
-import type { Platform } from '../../job/job.js';
-import { workersIn } from '../load.js';
+import { gpuCount } from '../../config/gpus.js';
+import type { Platform } from '../../config/job.js';
+import { workersIn } from '../pipeline.js';
 import type { Resource } from '../resource.js';
-import { storageShares } from '../storages.js';
+import { fewerTensors } from '../resource.js';
+import { storageTerms } from '../storages.js';
 
 export const DEFAULT_MAX_MAP_COUNT = 65_530;
 
 export const maps: Resource = {
+  title: 'memory maps',
+  meaning: 'in the fullest process',
+  unit: 'count',
   code: 'max_map_count',
-  shares(scene) {
-    const workers = workersIn(scene);
+  terms(snapshot) {
+    const workers = workersIn(snapshot);
     return [
-      ...storageShares(scene),
+      ...storageTerms(snapshot),
       { label: 'semaphores and threads', value: 12 * workers, formula: `12 × ${plural(workers, 'worker')}`, least: 0 },
-      { label: 'CUDA', value: gpuCount(scene.job) > 0 ? 2048 : 0, formula: 'an allowance', least: 0, derived: true },
+      { label: 'CUDA', value: gpuCount(snapshot.job) > 0 ? 2048 : 0, formula: 'an allowance', least: 0, derived: true },
       { label: 'Python and PyTorch', value: 1024, formula: 'libraries and heaps', least: 400 },
     ];
   },
-  grant: () => null,
-  ceilings(need, { host }) {
+  withHeadroom,
+  useLess: fewerTensors,
+  hostCeilings(need, { host }) {
     const value = host.max_map_count ?? DEFAULT_MAX_MAP_COUNT;
     const phrase = `vm.max_map_count is ${formatCount(value)}${host.max_map_count === undefined ? ' unless the host has raised it' : ''}`;
     const record = host.max_map_count === undefined ? ', and record it as host.max_map_count' : '';
@@ -30,7 +35,7 @@ export const maps: Resource = {
 
 /** The limit belongs to the kernel that runs the containers, so the command depends on where that is. */
 export function raiseMapLimit(need: number, platform: Platform | undefined): string {
-  const setting = `sysctl -w vm.max_map_count=${Math.min(2 ** 31 - 1, Math.max(1_048_576, powerOfTwoAbove(2 * need)))}`;
+  const setting = `sysctl -w vm.max_map_count=${withHeadroom(need)}`;
   const command = {
     linux: `sudo ${setting} (a file in /etc/sysctl.d keeps it)`,
     'desktop-mac': `docker run --rm --privileged alpine ${setting} (until Docker Desktop restarts)`,
@@ -38,4 +43,8 @@ export function raiseMapLimit(need: number, platform: Platform | undefined): str
     colima: `colima ssh -- sudo ${setting} (until Colima restarts)`,
   }[platform ?? 'linux'];
   return `raise it on the host, since no Docker flag can: ${command}`;
+}
+
+function withHeadroom(need: number): number {
+  return Math.min(2 ** 31 - 1, Math.max(1_048_576, powerOfTwoAbove(2 * need)));
 }

@@ -1,11 +1,15 @@
 import { formatSize, UNLIMITED } from '../../base/units.js';
 import { CHANNELS, CONNECTION_BYTES, MOST_PEERS } from '../nccl.js';
-import { fixedCeiling, type Resource } from '../resource.js';
+import type { GrantedResource } from '../resource.js';
+import { ulimitFlag } from '../resource.js';
 
 /** Only RDMA needs it: NVIDIA's driver pins pages without charging this limit. */
-export const memlock: Resource = {
+export const memlock: GrantedResource = {
+  title: 'locked memory',
+  meaning: 'only RDMA needs it',
+  unit: 'bytes',
   code: 'memlock',
-  shares({ job }) {
+  terms({ job }) {
     const value = job.rdma ? 2 * CHANNELS * MOST_PEERS * CONNECTION_BYTES : 0;
     const formula = `2 directions × ${CHANNELS} channels × ${MOST_PEERS} peers × ${formatSize(CONNECTION_BYTES)}`;
     return [
@@ -18,13 +22,14 @@ export const memlock: Resource = {
     if (wanted === null || most === UNLIMITED) return wanted;
     return wanted === UNLIMITED ? most : Math.min(wanted, most);
   },
-  ceilings(_, job) {
+  withHeadroom: () => UNLIMITED,
+  isCap: false,
+  dockerFlags: (value) => ulimitFlag('memlock', value),
+  hardLimitKey: 'memlock_max',
+  hostCeilings(_, job) {
     const most = job.host.memlock_max ?? UNLIMITED;
     const raise =
       "raise the engine's hard limit (LimitMEMLOCK=infinity in its systemd unit; for a rootless engine, your own ulimit -Hl)";
-    return [
-      job.limits.memlock !== UNLIMITED && fixedCeiling(job, 'memlock', 'unlimited'),
-      most !== UNLIMITED && { value: most, phrase: `the engine allows ${formatSize(most)}`, raise },
-    ];
+    return [most !== UNLIMITED && { value: most, phrase: `the engine allows ${formatSize(most)}`, raise }];
   },
 };

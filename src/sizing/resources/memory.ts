@@ -1,12 +1,13 @@
 import { type Finding, warning } from '../../base/finding.js';
-import { dockerSize, formatCount, formatSize, GiB, KiB } from '../../base/units.js';
-import type { Platform } from '../../job/job.js';
-import { isShared, type Scene, workersIn } from '../load.js';
+import { dockerSize, formatCount, formatSize, KiB } from '../../base/units.js';
+import type { Platform } from '../../config/job.js';
+import { isShared, type Snapshot, workersIn } from '../pipeline.js';
 import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
-import { eachRank, fixedCeiling, type Resource, type Share, total } from '../resource.js';
-import { storageShares } from '../storages.js';
+import type { GrantedResource } from '../resource.js';
+import { eachRank, fitAdvice, friendlySize, total, type UsageTerm } from '../resource.js';
+import { storageTerms } from '../storages.js';
 import { pinned } from './pinned.js';
-import { friendlySize, shm } from './shm.js';
+import { shm } from './shm.js';
 
 /** A shared storage's inode, file, mapping and Python object. */
 const STORAGE_OVERHEAD = 5 * KiB;
@@ -20,14 +21,17 @@ export const MORE_RAM: Record<Platform, string> = {
   colima: "give Colima's VM more memory (colima start --memory)",
 };
 
-export const memory: Resource = {
+export const memory: GrantedResource = {
+  title: 'RAM',
+  meaning: '/dev/shm and pinned RAM included',
+  unit: 'bytes',
   code: 'memory',
-  shares(scene) {
-    const { job } = scene;
-    const inShm = total(shm.shares(scene));
-    const storages = total(storageShares(scene)).value * job.ranks;
+  terms(snapshot) {
+    const { job } = snapshot;
+    const inShm = total(shm.terms(snapshot));
+    const storages = total(storageTerms(snapshot)).value * job.ranks;
     const assumed = job.model_memory === undefined;
-    const ofLoaders = scene.loads.flatMap((load) => loaderMemory(job, load));
+    const ofLoaders = snapshot.pipelines.flatMap((pipeline) => loaderMemory(job, pipeline));
     const own = [
       {
         label: 'model and libraries',
@@ -35,14 +39,15 @@ export const memory: Resource = {
         formula: `model_memory ${formatSize(modelMemory(job))}`,
         least: assumed ? 0 : undefined,
         assumed,
+        kind: 'model' as const,
       },
       ...ofLoaders,
-      ...datasetShares(scene, total(ofLoaders).value),
+      ...datasetTerms(snapshot, total(ofLoaders).value),
     ];
     return [
       { label: 'pages in /dev/shm', ...inShm, formula: 'as above' },
-      { label: 'pinned batches', ...total(pinned.shares(scene)), formula: 'see pinned RAM', derived: true },
-      ...own.map((share) => eachRank(job, share)),
+      { label: 'pinned batches', ...total(pinned.terms(snapshot)), formula: 'see pinned RAM', derived: true },
+      ...own.map((term) => eachRank(job, term)),
       {
         label: 'launcher',
         value: job.ranks * job.nodes > 1 ? importsOf(job) : 0,
@@ -59,20 +64,20 @@ export const memory: Resource = {
     ];
   },
   grant: (_, job) => job.limits.memory ?? null,
-  ceilings(need, job) {
+  // A memory limit is also a reservation on a cluster, so its headroom is modest.
+  withHeadroom: (need) => friendlySize(need * 1.25),
+  isCap: true,
+  // Left alone, Docker would allow as much swap again, and the job would crawl instead of ending.
+  dockerFlags: (value) => [[`--memory=${dockerSize(value)}`], [`--memory-swap=${dockerSize(value)}`]],
+  useLess: (_, ceiling) => fitAdvice('--memory', ceiling),
+  hostCeilings(_, job) {
     const { memory: ram, platform = 'linux' } = job.host;
     const machine = platform === 'linux' ? 'the machine' : "the engine's VM";
     return [
-      fixedCeiling(job, 'memory', dockerSize(roomyMemory(need))),
       ram !== undefined && { value: ram, phrase: `${machine} has ${formatSize(ram)}`, raise: MORE_RAM[platform] },
     ];
   },
 };
-
-/** A memory limit is also a reservation on a cluster, so its headroom is modest. */
-export function roomyMemory(need: number): number {
-  return friendlySize(Math.max(GiB, need * 1.25));
-}
 
 export function assumedModelFinding(): Finding {
   return warning(
@@ -82,12 +87,12 @@ export function assumedModelFinding(): Finding {
   );
 }
 
-function datasetShares(scene: Scene, ofLoaders: number): Share[] {
-  const { job, loads } = scene;
+function datasetTerms(snapshot: Snapshot, ofLoaders: number): UsageTerm[] {
+  const { job, pipelines } = snapshot;
   const { index = ASSUMED_INDEX, cache, size = 0, stored_as } = job.dataset;
   const pickled = job.start_method !== 'fork';
   // Reading a Python object writes its reference count, so in time each forked worker copies the whole index.
-  const indexes = loads.map(({ loader, workers }): Share => {
+  const indexes = pipelines.map(({ loader, workers }): UsageTerm => {
     const samples = loader.samples ?? job.dataset.samples ?? 0;
     const copies = 1 + workers + (pickled && workers > 0 ? 1 : 0);
     const formula = `${formatCount(samples)} samples × ${formatSize(index)} × ${copies} copies`;
@@ -101,8 +106,8 @@ function datasetShares(scene: Scene, ofLoaders: number): Share[] {
   });
   if (cache !== 'ram') return indexes;
   // While a worker starts, the pickle is held at both ends of its pipe.
-  const copies = pickled && stored_as !== 'tensors' && workersIn(scene) > 0 ? workersIn(scene) + 2 : 0;
-  const moves = pickled && stored_as === 'tensors' && loads.some(isShared);
+  const copies = pickled && stored_as !== 'tensors' && workersIn(snapshot) > 0 ? workersIn(snapshot) + 2 : 0;
+  const moves = pickled && stored_as === 'tensors' && pipelines.some(isShared);
   const least = stored_as ? size * Math.max(0, copies - 2) : 0;
   return [
     ...indexes,

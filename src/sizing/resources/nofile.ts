@@ -1,10 +1,11 @@
 import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
-import { gpuCount } from '../../job/gpus.js';
-import { MOST_OPEN_FILES } from '../../job/job.js';
-import { perBatch, type Running, storagesOf, workersIn } from '../load.js';
-import { fixedCeiling, type Resource, type Share } from '../resource.js';
-import { storageShares } from '../storages.js';
+import { gpuCount } from '../../config/gpus.js';
+import { MOST_OPEN_FILES } from '../../config/job.js';
+import { type PipelineState, perBatch, storagesOf, workersIn } from '../pipeline.js';
+import type { GrantedResource } from '../resource.js';
+import { fewerTensors, type UsageTerm, ulimitFlag } from '../resource.js';
+import { storageTerms } from '../storages.js';
 
 /** Under this, the default limit on memory maps is what binds. */
 const LEAST_GRANT = 65_536;
@@ -14,25 +15,34 @@ const MOST_USUAL_GRANT = 524_288;
 export const RAISE_ENGINE_NOFILE =
   "raise the engine's hard limit (LimitNOFILE in its systemd unit; for a rootless engine, your own ulimit -Hn)";
 
-export const nofile: Resource = {
+export const nofile: GrantedResource = {
+  title: 'open files',
+  meaning: 'in the fullest process',
+  unit: 'count',
   code: 'nofile',
-  shares(scene) {
-    const { job, loads } = scene;
-    const workers = workersIn(scene);
+  terms(snapshot) {
+    const { job, pipelines } = snapshot;
+    const workers = workersIn(snapshot);
     const peers = job.ranks * job.nodes - 1;
     return [
-      ...(job.sharing_strategy === 'file_descriptor' ? [...storageShares(scene), ...loads.map(shortEpochShare)] : []),
+      ...(job.sharing_strategy === 'file_descriptor'
+        ? [...storageTerms(snapshot), ...pipelines.map(shortEpochTerm)]
+        : []),
       { label: "workers' pipes", value: 5 * workers, formula: `5 × ${plural(workers, 'worker')}`, least: 2 * workers },
       { label: 'other ranks', value: 4 * peers, formula: `4 × ${plural(peers, 'rank')}`, least: 0 },
       { label: 'GPU driver', value: gpuCount(job) > 0 ? 128 : 0, formula: 'an allowance', least: 0, derived: true },
       { label: 'Python, logs and data files', value: 64, formula: 'an allowance', least: 4 },
     ];
   },
-  grant: (need, { limits, host }) => Math.min(limits.nofile ?? roomyNofile(need), host.nofile_max ?? MOST_OPEN_FILES),
-  ceilings(need, job) {
+  grant: (need, { limits, host }) => Math.min(limits.nofile ?? withHeadroom(need), host.nofile_max ?? MOST_OPEN_FILES),
+  withHeadroom,
+  isCap: false,
+  dockerFlags: (value) => ulimitFlag('nofile', value),
+  hardLimitKey: 'nofile_max',
+  useLess: fewerTensors,
+  hostCeilings(_, job) {
     const most = job.host.nofile_max;
     return [
-      fixedCeiling(job, 'nofile', String(roomyNofile(need))),
       most === undefined
         ? { value: MOST_OPEN_FILES, phrase: `Linux allows ${formatCount(MOST_OPEN_FILES)}`, raise: '' }
         : { value: most, phrase: `the engine allows ${formatCount(most)}`, raise: RAISE_ENGINE_NOFILE },
@@ -40,7 +50,7 @@ export const nofile: Resource = {
   },
 };
 
-export function roomyNofile(need: number): number {
+function withHeadroom(need: number): number {
   return Math.min(
     Math.max(LEAST_GRANT, powerOfTwoAbove(2 * need)),
     need > MOST_USUAL_GRANT ? MOST_OPEN_FILES : MOST_USUAL_GRANT,
@@ -48,12 +58,13 @@ export function roomyNofile(need: number): number {
 }
 
 /** A worker holds two descriptors for each tensor that it is sending. Only in a very short epoch does that outdo the main process. */
-function shortEpochShare(load: Running): Share {
-  const inWorker = load.active && load.workers > 0 ? Math.min(load.loader.prefetch_factor, load.epoch) + 2 : 0;
-  const each = perBatch(load, storagesOf);
+function shortEpochTerm(pipeline: PipelineState): UsageTerm {
+  const inWorker =
+    pipeline.active && pipeline.workers > 0 ? Math.min(pipeline.loader.prefetch_factor, pipeline.epoch) + 2 : 0;
+  const each = perBatch(pipeline, storagesOf);
   return {
-    label: `${load.loader.name}: being sent`,
-    value: Math.max(0, inWorker - load.batches) * each,
+    label: `${pipeline.loader.name}: being sent`,
+    value: Math.max(0, inWorker - pipeline.batches) * each,
     formula: plural(each, 'tensor'),
     least: 0,
   };

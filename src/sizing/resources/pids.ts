@@ -1,18 +1,22 @@
 import { powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
-import { gpuCount } from '../../job/gpus.js';
-import { workersIn } from '../load.js';
-import { eachRank, fixedCeiling, type Resource } from '../resource.js';
+import { gpuCount } from '../../config/gpus.js';
+import { workersIn } from '../pipeline.js';
+import type { GrantedResource } from '../resource.js';
+import { eachRank } from '../resource.js';
 
 export const PODMAN_PIDS = 2048;
 const ASSUMED_CPUS = 16;
 
 /** The limit counts threads as well as processes. */
-export const pids: Resource = {
+export const pids: GrantedResource = {
+  title: 'tasks',
+  meaning: 'processes and threads',
+  unit: 'count',
   code: 'pids',
-  shares(scene) {
-    const { job } = scene;
-    const workers = workersIn(scene);
+  terms(snapshot) {
+    const { job } = snapshot;
+    const workers = workersIn(snapshot);
     const asked = Number(job.env.OMP_NUM_THREADS);
     const known = Number.isInteger(asked) && asked > 0 && asked < 65_536 ? asked : job.host.cpus;
     const threads = known ?? ASSUMED_CPUS;
@@ -42,16 +46,19 @@ export const pids: Resource = {
           least: 1,
         },
         { label: 'CUDA and NCCL', value: gpuCount(job) > 0 ? 16 : 0, formula: '16', least: 0, derived: true },
-      ].map((share) => eachRank(job, share)),
+      ].map((term) => eachRank(job, term)),
       { label: 'launcher', value: distributed ? 4 + threads : 0, formula: '4 + a pool', least: 0 },
-      { label: "init and trainrun's watch", value: 4, formula: '4', least: 1 },
+      { label: 'init and a shell', value: 4, formula: '4', least: 1 },
     ];
   },
   // Podman sets a limit whether asked or not, so there a job that comes near it asks for more.
-  grant: (need, { limits, host }) => limits.pids ?? (host.podman && 2 * need > PODMAN_PIDS ? roomyPids(need) : null),
-  ceilings: (need, job) => [fixedCeiling(job, 'pids', String(roomyPids(need)))],
+  grant: (need, { limits, host }) => limits.pids ?? (host.podman && 2 * need > PODMAN_PIDS ? withHeadroom(need) : null),
+  withHeadroom,
+  isCap: true,
+  dockerFlags: (value) => [[`--pids-limit=${value}`]],
+  useLess: () => 'use fewer workers, or set OMP_NUM_THREADS',
 };
 
-export function roomyPids(need: number): number {
+function withHeadroom(need: number): number {
   return Math.max(256, powerOfTwoAbove(2 * need));
 }

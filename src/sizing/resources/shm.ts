@@ -1,82 +1,83 @@
-import { dockerSize, formatCount, formatSize, GiB, roundUp, sum } from '../../base/units.js';
+import { dockerSize, formatSize, roundUp, sum } from '../../base/units.js';
 import { plural } from '../../base/words.js';
-import type { Job } from '../../job/job.js';
+import type { Job } from '../../config/job.js';
+import { ncclTerm } from '../nccl.js';
 import {
+  type BatchField,
   isShared,
   keepsShared,
-  type Load,
-  loadsOf,
   PAGE,
-  type Part,
+  type Pipeline,
+  type PipelineState,
   perBatch,
   perKeptBatch,
-  type Running,
-  type Scene,
+  pipelinesOf,
+  type Snapshot,
   workersIn,
-} from '../load.js';
-import { ncclShare } from '../nccl.js';
-import { batchesFormula, eachRank, fixedCeiling, KEPT, type Resource, type Share } from '../resource.js';
+} from '../pipeline.js';
+import type { GrantedResource } from '../resource.js';
+import { batchesFormula, eachRank, fitAdvice, friendlySize, keptTerm, type UsageTerm } from '../resource.js';
 
-export const shm: Resource = {
+export const shm: GrantedResource = {
+  title: '/dev/shm',
+  meaning: 'batches on their way from workers',
+  unit: 'bytes',
   code: 'shm',
-  shares: (scene) => [
-    ...scene.loads
+  terms: (snapshot) => [
+    ...snapshot.pipelines
       .filter(isShared)
-      .flatMap((load) => loaderShares(scene, load).map((share) => eachRank(scene.job, share))),
-    processPages(scene),
-    ...cacheShares(scene),
-    ...ncclShare(scene.job),
+      .flatMap((pipeline) => loaderTerms(snapshot, pipeline).map((term) => eachRank(snapshot.job, term))),
+    processPages(snapshot),
+    ...cacheTerms(snapshot),
+    ...ncclTerm(snapshot.job),
   ],
   grant(need, job) {
     if (job.ipc === 'host') return null;
     // A window that the config does not say outlives an epoch may do so all the same, and room is free.
-    const unsure = loadsOf(job).filter((load) => load.loader.keep?.across_epochs === undefined);
-    return job.limits.shm ?? roomyShm(need + job.ranks * sum(unsure, (load) => inheritedWindow(job, load)));
+    const unsure = pipelinesOf(job).filter((pipeline) => pipeline.loader.keep?.across_epochs === undefined);
+    return job.limits.shm ?? withHeadroom(need + job.ranks * sum(unsure, (pipeline) => inheritedWindow(job, pipeline)));
   },
-  ceilings(need, job) {
-    const { shm_free: free } = job.host;
-    if (job.ipc === 'private') return [fixedCeiling(job, 'shm', dockerSize(roomyShm(need)))];
+  withHeadroom,
+  isCap: false,
+  dockerFlags: (value) => [[`--shm-size=${dockerSize(value)}`]],
+  appliesTo: (job) => job.ipc === 'private',
+  hostCeilings(_, { ipc, host: { shm_free: free } }) {
+    if (ipc === 'private' || free === undefined) return [];
     const raise = "write ipc: private for a /dev/shm of the job's own, or free the host's";
-    return [free !== undefined && { value: free, phrase: `the host's /dev/shm has ${formatSize(free)} free`, raise }];
+    return [{ value: free, phrase: `the host's /dev/shm has ${formatSize(free)} free`, raise }];
   },
+  useLess: (_, ceiling) => fitAdvice('--shm', ceiling),
 };
 
 /** A /dev/shm size reserves nothing, so the grant is generous. */
-export function roomyShm(need: number): number {
+function withHeadroom(need: number): number {
   return friendlySize(need * 1.5);
 }
 
-export function friendlySize(bytes: number): number {
-  return Math.max(GiB, roundUp(bytes, bytes > 64 * GiB ? 8 * GiB : bytes > 16 * GiB ? 2 * GiB : GiB));
-}
+const sharedBytes = (part: BatchField): number => part.sharedBytes;
 
-const sharedBytes = (part: Part): number => part.sharedBytes;
-
-function loaderShares({ job, loads }: Scene, load: Running): Share[] {
-  const { name, num_workers, prefetch_factor, keep } = load.loader;
-  const batch = perBatch(load, sharedBytes);
-  const kept = keepsShared(load) ? perKeptBatch(load, sharedBytes) : 0;
+function loaderTerms({ job, pipelines }: Snapshot, pipeline: PipelineState): UsageTerm[] {
+  const { name, num_workers, prefetch_factor, keep } = pipeline.loader;
+  const batch = perBatch(pipeline, sharedBytes);
+  const kept = keepsShared(pipeline) ? perKeptBatch(pipeline, sharedBytes) : 0;
   // Persistent workers that fork in mid-epoch inherit the batches that the training loop has received, for good.
-  const forksLater = loads.slice(1).some((other) => other.loader.persistent_workers && isShared(other));
-  const inherits = load === loads[0] && forksLater && job.overlap && job.start_method === 'fork' && !load.pinned;
-  const received = inherits ? Math.min((num_workers - 1) * prefetch_factor + 1, load.epoch) : 0;
+  const forksLater = pipelines.slice(1).some((other) => other.loader.persistent_workers && isShared(other));
+  const inherits =
+    pipeline === pipelines[0] && forksLater && job.overlap && job.start_method === 'fork' && !pipeline.pinned;
+  const received = inherits ? Math.min((num_workers - 1) * prefetch_factor + 1, pipeline.epoch) : 0;
   // The threads of one epoch's queues may still hold their semaphores when the next epoch makes its own.
-  const sets = job.epochs > 1 && !load.loader.persistent_workers ? 2 : 1;
+  const sets = job.epochs > 1 && !pipeline.loader.persistent_workers ? 2 : 1;
   const semaphores = (4 * num_workers + 9) * PAGE;
   return [
     {
       label: `${name}: batches`,
-      value: load.batches * batch,
-      formula: `${batchesFormula(load)} × ${formatSize(batch)} per batch`,
+      value: pipeline.batches * batch,
+      formula: `${batchesFormula(pipeline)} × ${formatSize(batch)} per batch`,
     },
-    {
-      label: `${name}: ${KEPT}`,
-      value: load.keptBatches * kept,
-      formula: `${formatCount(load.keptBatches)} more batches × ${formatSize(kept)}`,
-    },
+    keptTerm(pipeline, kept, formatSize(kept)),
     {
       label: `${name}: kept, and inherited by the next epoch's workers`,
-      value: keep?.across_epochs ? inheritedWindow(job, load) : 0,
+      value: keep?.across_epochs ? inheritedWindow(job, pipeline) : 0,
       formula: 'the kept batches again',
       least: 0,
     },
@@ -96,26 +97,26 @@ function loaderShares({ job, loads }: Scene, load: Running): Share[] {
 }
 
 /** Workers forked for a new epoch hold on to every batch that the loop held at that moment. */
-function inheritedWindow(job: Job, load: Load): number {
-  const { keep, persistent_workers } = load.loader;
-  if (!keep || !keepsShared(load) || job.start_method !== 'fork' || persistent_workers) return 0;
-  const batches = keep.batches !== 'epoch' ? keep.batches : keep.across_epochs ? load.epoch : 0;
-  return batches * perKeptBatch(load, sharedBytes);
+function inheritedWindow(job: Job, pipeline: Pipeline): number {
+  const { keep, persistent_workers } = pipeline.loader;
+  if (!keep || !keepsShared(pipeline) || job.start_method !== 'fork' || persistent_workers) return 0;
+  const batches = keep.batches !== 'epoch' ? keep.batches : keep.across_epochs ? pipeline.epoch : 0;
+  return batches * perKeptBatch(pipeline, sharedBytes);
 }
 
 /** The OpenMP runtime registers each process in a file of its own. A launcher also has semaphores for each rank. */
-function processPages(scene: Scene): Share {
-  const { ranks, nodes, sharing_strategy } = scene.job;
-  const helpers = sharing_strategy === 'file_system' ? sum(scene.loads, ({ loader }) => loader.num_workers) : 0;
-  const pages = ranks * (1 + workersIn(scene) + helpers) + (ranks * nodes > 1 ? 1 + 2 * ranks : 0);
+function processPages(snapshot: Snapshot): UsageTerm {
+  const { ranks, nodes, sharing_strategy } = snapshot.job;
+  const helpers = sharing_strategy === 'file_system' ? sum(snapshot.pipelines, ({ loader }) => loader.num_workers) : 0;
+  const pages = ranks * (1 + workersIn(snapshot) + helpers) + (ranks * nodes > 1 ? 1 + 2 * ranks : 0);
   return { label: 'a page for each process', value: pages * PAGE, formula: plural(pages, 'page'), least: 0 };
 }
 
-function cacheShares({ job, loads }: Scene): Share[] {
+function cacheTerms({ job, pipelines }: Snapshot): UsageTerm[] {
   const { cache, size = 0, stored_as } = job.dataset;
   const value = roundUp(size, PAGE);
   if (cache === 'shared') return [{ label: 'dataset cache', value, formula: 'one copy for the machine' }];
-  if (cache === 'none' || job.start_method === 'fork' || stored_as === 'arrays' || !loads.some(isShared)) return [];
+  if (cache === 'none' || job.start_method === 'fork' || stored_as === 'arrays' || !pipelines.some(isShared)) return [];
   const formula = `${formatSize(size)} of tensors, moved here by ${job.start_method}`;
   return [
     eachRank(job, { label: 'dataset cache', value, formula, least: stored_as ? undefined : 0, assumed: !stored_as }),

@@ -1,0 +1,15 @@
+export interface Edit {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** Edits at one offset apply in the order given, so list those of inner nodes first. */
+export function applyEdits(text: string, edits: Edit[]): string {
+  let [result, at] = ['', 0];
+  for (const edit of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+    result += text.slice(at, Math.max(at, edit.start)) + edit.text;
+    at = Math.max(at, edit.end);
+  }
+  return result + text.slice(at);
+}

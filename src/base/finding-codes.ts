@@ -1,0 +1,112 @@
+/** Scripts match on these, so a released code is never renamed. */
+export type FindingCode = InputCode | PlanCode | TargetCode | CheckCode | RuntimeCode | RunCode | MeasureCode;
+
+type InputCode =
+  'usage' | 'config' | 'no_config' | 'file' | 'yaml' | 'json' | 'variable' | 'secret' | 'cancelled' | 'internal';
+
+type PlanCode =
+  | 'shm'
+  | 'nofile'
+  | 'max_map_count'
+  | 'memory'
+  | 'pinned'
+  | 'memlock'
+  | 'pids'
+  | 'too_large'
+  | 'no_launcher'
+  | 'model_memory'
+  | 'shm_with_host_ipc'
+  | 'nofile_capped'
+  | 'pin_without_gpu'
+  | 'pinned_kept'
+  | 'rdma_devices'
+  | 'shm_managers'
+  | 'stored_as'
+  | 'unitless'
+  | 'clone_kept'
+  | 'many_tensors'
+  | 'uint8'
+  | 'malloc'
+  | 'no_fit'
+  | 'no_workers';
+
+type TargetCode =
+  | 'stale'
+  | 'not_generated'
+  | 'not_mended'
+  | 'shadows'
+  | 'one_node'
+  | 'compose_only'
+  | 'env_file'
+  | `devcontainer${'' | '_gpu' | '_variable'}`
+  | `k8s_${'mount' | 'secret' | 'ports' | 'user' | 'variable' | 'shm' | 'nofile' | 'entrypoint' | 'build' | 'gpus'}`
+  | `k8s_${'ipc' | 'sysctl' | 'memlock' | 'pids' | 'devices' | 'network' | 'launcher'}`;
+
+type CheckCode =
+  | 'nothing_checked'
+  | 'no_service'
+  | 'unknown_format'
+  | 'template'
+  | 'unknown_value'
+  | 'bare_number'
+  | 'wrong_unit'
+  | `shm_${'ignored' | 'swarm' | 'under_build' | 'above_memory'}`
+  | `nofile_${'invalid' | 'unlimited'}`
+  | 'memory_request'
+  | 'stack_unlimited'
+  | 'sysctl_max_map_count'
+  | `flag_${'swallowed' | 'after_image'}`;
+
+type RuntimeCode =
+  | 'engine'
+  | 'no_engine'
+  | 'engine_away'
+  | 'engine_lost'
+  | 'no_permission'
+  | 'api_version'
+  | 'docker_config'
+  | 'credentials'
+  | 'no_image'
+  | 'pull'
+  | 'pull_denied'
+  | 'build'
+  | 'no_gpu_runtime'
+  | 'gpu'
+  | 'mount'
+  | 'port'
+  | 'no_command'
+  | 'no_init'
+  | 'device'
+  | 'user'
+  | 'network'
+  | 'disk';
+
+type RunCode =
+  | 'no_container'
+  | 'not_running'
+  | 'name_taken'
+  | 'previous_run'
+  | 'refused'
+  | 'stopped'
+  | 'removed'
+  | 'stream_dropped'
+  | 'remote_mount'
+  | 'env_unset'
+  | 'recorded_cap'
+  | 'unverified'
+  | 'gpu_missing'
+  | `${'shm' | 'nofile' | 'maps' | 'memory' | 'memlock' | 'pids'}_${'lowered' | 'near' | 'leak' | 'hang'}`;
+
+type MeasureCode =
+  | 'no_python'
+  | 'no_loader'
+  | 'timeout'
+  | 'crashed'
+  | 'probe'
+  | 'partial'
+  | 'not_seen'
+  | 'not_iterated'
+  | 'not_written'
+  | 'leak'
+  | 'view'
+  | 'numpy';

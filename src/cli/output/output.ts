@@ -1,0 +1,65 @@
+import { fstatSync, writeSync } from 'node:fs';
+import colors from 'picocolors';
+import { errorCode } from '../../base/finding.js';
+import type { Variables } from '../../config/variables.js';
+
+type Colors = Record<'bold' | 'dim' | 'red' | 'yellow' | 'green' | 'cyan', (text: string) => string>;
+
+const NO_COLORS: Colors = { bold: String, dim: String, red: String, yellow: String, green: String, cyan: String };
+
+/** One of the standard outputs. */
+export class Output {
+  readonly isTerminal: boolean;
+  /** A terminal that wants colour and redrawing. */
+  readonly supportsAnsi: boolean;
+  readonly colors: Colors;
+
+  constructor(
+    private readonly fd: 1 | 2,
+    env: Variables,
+  ) {
+    this.isTerminal = isTerminal(fd);
+    this.supportsAnsi = this.isTerminal && !env.NO_COLOR && env.TERM !== 'dumb';
+    this.colors = this.supportsAnsi ? colors.createColors(true) : NO_COLORS;
+  }
+
+  get stream(): NodeJS.WriteStream {
+    return this.fd === 1 ? process.stdout : process.stderr;
+  }
+
+  /** Text is wrapped for a terminal, and left whole for a file or a pipe. */
+  get columns(): number {
+    return this.isTerminal ? Math.max(40, this.stream.columns || 80) : Number.POSITIVE_INFINITY;
+  }
+
+  /** Writes at once, and without loading Node's stream machinery, which takes longer than a plan. */
+  write(text: string): void {
+    if (this.isTerminal) return void this.stream.write(text);
+    let rest = Buffer.from(text);
+    while (rest.length > 0) {
+      try {
+        rest = rest.subarray(writeSync(this.fd, rest));
+      } catch (caught) {
+        if (errorCode(caught) === 'EAGAIN') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+        else if (this.fd === 2)
+          return; // With nowhere to remark, the work goes on.
+        else throw new OutputClosed(caught);
+      }
+    }
+  }
+}
+
+export class OutputClosed extends Error {
+  constructor(override readonly cause: unknown) {
+    super('standard output is closed');
+  }
+}
+
+export function isTerminal(fd: 0 | 1 | 2): boolean {
+  try {
+    if (process.platform !== 'win32' && !fstatSync(fd).isCharacterDevice()) return false;
+  } catch {
+    return false;
+  }
+  return Boolean((fd === 0 ? process.stdin : fd === 1 ? process.stdout : process.stderr).isTTY);
+}

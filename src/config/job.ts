@@ -1,0 +1,132 @@
+/** A validated trainrun.yaml with its defaults filled in. Keys are spelt as in the file; sizes are bytes. */
+export interface Job {
+  name?: string | undefined;
+  image?: string | undefined;
+  build?: Build | undefined;
+  entrypoint?: string[] | undefined;
+  command?: string[] | undefined;
+  workdir?: string | undefined;
+  mounts: Mount[];
+  /** null: taken from the caller at run time. */
+  env: Record<string, string | null>;
+  env_file: string[];
+  ports: Port[];
+  user?: string | undefined;
+  network?: string | undefined;
+  devices: string[];
+  cap_add: string[];
+  group_add: string[];
+  /** Seconds. */
+  stop_grace_period?: number | undefined;
+  compose: Record<string, unknown>;
+  gpus: Gpus;
+  ranks: number;
+  nodes: number;
+  ipc: 'private' | 'host';
+  sharing_strategy: 'file_descriptor' | 'file_system';
+  start_method: 'fork' | 'spawn' | 'forkserver';
+  rdma: boolean;
+  model_memory?: number | undefined;
+  worker_memory?: number | undefined;
+  dataset: Dataset;
+  epochs: number;
+  overlap: boolean;
+  loaders: Loader[];
+  limits: FixedLimits;
+  host: Host;
+  outputs: Partial<Record<Target, string | undefined>>;
+}
+
+export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer'] as const;
+export type Target = (typeof TARGETS)[number];
+
+export type Gpus = number | 'all' | string[];
+
+export interface Build {
+  context: string;
+  dockerfile?: string | undefined;
+  target?: string | undefined;
+  args?: Record<string, string | null> | undefined;
+}
+
+export interface Mount {
+  /** A path or a volume's name. It may hold ${VARIABLES}. */
+  source: string;
+  target: string;
+  options: string[];
+}
+
+export interface Port {
+  ip?: string | undefined;
+  host?: string | undefined;
+  container: string;
+  protocol: string;
+}
+
+export interface Dataset {
+  samples?: number | undefined;
+  size?: number | undefined;
+  cache: 'none' | 'ram' | 'shared';
+  stored_as?: 'tensors' | 'arrays' | undefined;
+  /** Bytes of Python objects that the dataset holds for each sample. */
+  index?: number | undefined;
+}
+
+export interface Loader {
+  name: string;
+  batch_size: number;
+  num_workers: number;
+  prefetch_factor: number;
+  pin_memory: boolean;
+  persistent_workers: boolean;
+  samples?: number | undefined;
+  sample: Field[];
+  collate: 'stack' | 'list' | 'custom';
+  keep?: Keep | undefined;
+}
+
+export interface Keep {
+  batches: number | 'epoch';
+  fields?: string[] | undefined;
+  across_epochs?: boolean | undefined;
+}
+
+/** `count` separate tensors of `bytes` each, in one sample. */
+export interface Field {
+  name: string;
+  bytes: number;
+  count: number;
+  shape?: number[] | undefined;
+  dtype?: string | undefined;
+  /** It was written as a bare number, which may have been meant as a length. */
+  unitless?: boolean | undefined;
+}
+
+/** The resources that a container can be given a limit on, in the order of their flags. */
+export const LIMIT_NAMES = ['shm', 'nofile', 'memlock', 'memory', 'pids'] as const;
+export type LimitName = (typeof LIMIT_NAMES)[number];
+
+export type FixedLimits = Partial<Record<LimitName, number | undefined>>;
+
+export type HardLimitKey = 'nofile_max' | 'memlock_max';
+
+/** Facts about the machine that runs the job: recorded in the file, or read from an engine. */
+export interface Host {
+  memory?: number | undefined;
+  nofile_max?: number | undefined;
+  memlock_max?: number | undefined;
+  max_map_count?: number | undefined;
+  cpus?: number | undefined;
+  /** Free bytes in the host's own /dev/shm. */
+  shm_free?: number | undefined;
+  platform?: Platform | undefined;
+  podman?: boolean | undefined;
+}
+
+export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima'] as const;
+export type Platform = (typeof PLATFORMS)[number];
+
+export const DEFAULT_FILE = 'trainrun.yaml';
+
+/** The kernel's default fs.nr_open: no hard limit can be set above it. */
+export const MOST_OPEN_FILES = 1_048_576;

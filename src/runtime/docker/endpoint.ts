@@ -1,0 +1,120 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Data, isData, valueAt } from '../../base/data.js';
+import { readIfThere } from '../../base/files.js';
+import { EXIT, failure } from '../../base/finding.js';
+import type { Variables } from '../../config/variables.js';
+
+/** What decides which engine is reached. */
+export interface Settings {
+  env: Variables;
+  home: string;
+  platform: NodeJS.Platform;
+  context?: string | undefined;
+  host?: string | undefined;
+}
+
+export interface Endpoint {
+  /** unix://, npipe://, tcp:// or ssh://. */
+  url: string;
+  /** Which setting chose it, for messages. */
+  origin: string;
+  /** The docker context that it belongs to. */
+  context?: string;
+  tls?: { folder: string; verify: boolean } | undefined;
+}
+
+/** The engines to try, in the docker CLI's order. An explicit setting gives exactly one. */
+export function endpointsFor(settings: Settings): Endpoint[] {
+  const { env, context, host } = settings;
+  if (context && host) throw failure('usage', '--context and --host both name an engine', 'give one of them');
+  if (context) return [ofContext(context, '--context', settings)];
+  if (host) return [ofHost(host, '--host', settings)];
+  if (env.DOCKER_HOST) return [ofHost(env.DOCKER_HOST, 'DOCKER_HOST', settings)];
+  if (env.DOCKER_CONTEXT) return [ofContext(env.DOCKER_CONTEXT, 'DOCKER_CONTEXT', settings)];
+  const current = dockerConfig(settings).currentContext;
+  if (typeof current === 'string' && current && current !== 'default')
+    return [ofContext(current, 'the current docker context', settings)];
+  return usualSockets(settings);
+}
+
+export function dockerConfig(settings: Settings): Data {
+  return readJson(join(configFolder(settings), 'config.json'));
+}
+
+/** The endpoint for a message, without any password that its URL holds. */
+export function describeEndpoint({ url, origin }: Endpoint): string {
+  return `${url.replace(/(\/\/[^/:@]*):.*@/, '$1@')} (${origin})`;
+}
+
+function defaultSocket({ platform }: Settings): string {
+  return platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
+}
+
+function usualSockets(settings: Settings): Endpoint[] {
+  const { env, home, platform } = settings;
+  const runtime = env.XDG_RUNTIME_DIR;
+  const others = [
+    [runtime && join(runtime, 'docker.sock'), 'rootless Docker'],
+    [join(home, '.docker/run/docker.sock'), 'Docker Desktop'],
+    [join(home, '.docker/desktop/docker.sock'), 'Docker Desktop'],
+    [join(home, '.colima/default/docker.sock'), 'Colima'],
+    [join(home, '.config/colima/default/docker.sock'), 'Colima'],
+    [runtime && join(runtime, 'podman/podman.sock'), 'rootless Podman'],
+    ['/run/podman/podman.sock', 'Podman'],
+  ].flatMap(([path, origin = '']) => (path && platform !== 'win32' ? { url: `unix://${path}`, origin } : []));
+  return [{ url: defaultSocket(settings), origin: "Docker's default" }, ...others];
+}
+
+function ofHost(host: string, origin: string, settings: Settings): Endpoint {
+  const { DOCKER_TLS_VERIFY, DOCKER_TLS, DOCKER_CERT_PATH } = settings.env;
+  const url =
+    host === 'unix://' ? defaultSocket(settings) : host.includes('://') ? host.trim() : `tcp://${host.trim()}`;
+  const secure = url.startsWith('tcp://') && (DOCKER_TLS_VERIFY || DOCKER_TLS);
+  const tls = secure
+    ? { folder: DOCKER_CERT_PATH || configFolder(settings), verify: Boolean(DOCKER_TLS_VERIFY) }
+    : undefined;
+  return { url, origin, tls };
+}
+
+function ofContext(name: string, setting: string, settings: Settings): Endpoint {
+  const origin = `${setting}, ${name}`;
+  if (name === 'default') return ofHost(settings.env.DOCKER_HOST || defaultSocket(settings), origin, settings);
+  const id = createHash('sha256').update(name).digest('hex');
+  const docker = valueAt(readJson(join(configFolder(settings), 'contexts/meta', id, 'meta.json')), [
+    'Endpoints',
+    'docker',
+  ]);
+  if (!isData(docker) || typeof docker.Host !== 'string') {
+    throw failure(
+      'no_engine',
+      `there is no docker context ${name} (${setting})`,
+      'pick one from docker context ls',
+      EXIT.engine,
+    );
+  }
+  const folder = join(configFolder(settings), 'contexts/tls', id, 'docker');
+  const secure = docker.Host.startsWith('tcp://') && (existsSync(folder) || docker.SkipTLSVerify === true);
+  return {
+    url: docker.Host,
+    origin,
+    context: name,
+    tls: secure ? { folder, verify: docker.SkipTLSVerify !== true } : undefined,
+  };
+}
+
+function configFolder({ env, home }: Settings): string {
+  return env.DOCKER_CONFIG || join(home, '.docker');
+}
+
+function readJson(path: string): Data {
+  const text = readIfThere(path)?.text.trim() || '{}';
+  try {
+    const data: unknown = JSON.parse(text);
+    return isData(data) ? data : {};
+  } catch {
+    // The parser's own message quotes the file, which may hold a password.
+    throw failure('docker_config', `${path} is not valid JSON`, 'fix it: docker reads it too', EXIT.engine);
+  }
+}

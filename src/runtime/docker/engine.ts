@@ -1,0 +1,115 @@
+import { hostname } from 'node:os';
+import { EXIT, failure, type TrainrunError } from '../../base/finding.js';
+import type { Host, Platform } from '../../config/job.js';
+import { Client, EngineError } from './client.js';
+import { describeEndpoint, type Endpoint, endpointsFor, type Settings } from './endpoint.js';
+import { agentFor } from './transport.js';
+
+export interface Engine {
+  client: Client;
+  endpoint: Endpoint;
+  settings: Settings;
+  /** What the engine says of its own machine. */
+  host: Host;
+  /** Its files are not this machine's. */
+  remote: boolean;
+}
+
+interface Version {
+  ApiVersion?: string;
+  MinAPIVersion?: string;
+  Components?: { Name?: string }[];
+}
+
+interface Info {
+  MemTotal?: number;
+  NCPU?: number;
+  Name?: string;
+  OperatingSystem?: string;
+  KernelVersion?: string;
+}
+
+/** The API that trainrun is written against, and the oldest that has device requests. */
+const PREFERRED_API = '1.44';
+const OLDEST_API = '1.40';
+
+export async function connect(settings: Settings): Promise<Engine> {
+  const timeoutSeconds =
+    Number(settings.env.TRAINRUN_ENGINE_TIMEOUT) > 0 ? Number(settings.env.TRAINRUN_ENGINE_TIMEOUT) : 30;
+  const tried: string[] = [];
+  for (const endpoint of endpointsFor(settings)) {
+    const agent = agentFor(endpoint, settings.env);
+    let version: Version;
+    try {
+      // ssh may be waiting for a passphrase.
+      const seconds = endpoint.url.startsWith('ssh://') ? timeoutSeconds * 4 : timeoutSeconds / 3;
+      version = await new Client(agent, undefined, timeoutSeconds).call(
+        (docker) => docker.version(),
+        Math.ceil(seconds),
+      );
+    } catch (caught) {
+      if (!(caught instanceof EngineError)) throw caught;
+      if (caught.code === 'EACCES' || caught.code === 'EPERM') throw noPermission(endpoint);
+      const absent = { ENOENT: 'no such socket', ECONNREFUSED: 'nothing listens there' }[caught.code ?? ''];
+      tried.push(`${describeEndpoint(endpoint)}: ${absent ?? caught.reason}`);
+      if (absent) continue;
+      break; // Something is there, and it is what the user's docker reaches.
+    }
+    const client = new Client(
+      agent,
+      settings.env.DOCKER_API_VERSION?.replace(/^v/, '') || negotiate(version, endpoint),
+      timeoutSeconds,
+    );
+    const info: Info = await client.call((docker) => docker.info());
+    const podman = version.Components?.some(({ Name }) => /podman/i.test(Name ?? '')) ?? false;
+    const platform = platformOf(info);
+    const host = { memory: info.MemTotal || undefined, cpus: info.NCPU || undefined, platform, podman };
+    return { client, endpoint, settings, host, remote: isRemote(endpoint, info, platform) };
+  }
+  const fix =
+    'start Docker (or Podman: systemctl --user start podman.socket), or point DOCKER_HOST at an engine; plan and emit need none';
+  throw failure('no_engine', `no container engine answers. Tried:\n${tried.join('\n')}`, fix, EXIT.engine);
+}
+
+function negotiate({ ApiVersion: newest, MinAPIVersion: oldest = OLDEST_API }: Version, endpoint: Endpoint): string {
+  const isBefore = (a: string, b: string): boolean => {
+    const [[majorA = 0, minorA = 0], [majorB = 0, minorB = 0]] = [a.split('.').map(Number), b.split('.').map(Number)];
+    return (majorA - majorB || minorA - minorB) < 0;
+  };
+  if (typeof newest !== 'string' || !/^\d+\.\d+$/.test(newest)) {
+    throw failure(
+      'no_engine',
+      `${describeEndpoint(endpoint)} answers, but not as a container engine`,
+      'check the address',
+      EXIT.engine,
+    );
+  }
+  if (isBefore(newest, OLDEST_API)) {
+    throw failure(
+      'api_version',
+      `the engine speaks API ${newest}, and trainrun needs ${OLDEST_API}`,
+      'upgrade to Docker 19.03 or later',
+      EXIT.engine,
+    );
+  }
+  if (isBefore(newest, PREFERRED_API)) return newest;
+  return isBefore(PREFERRED_API, oldest) ? oldest : PREFERRED_API;
+}
+
+function platformOf({ OperatingSystem = '', KernelVersion = '', Name = '' }: Info): Platform {
+  if (/microsoft|wsl/i.test(KernelVersion)) return 'desktop-windows';
+  if (/docker desktop/i.test(OperatingSystem)) return 'desktop-mac';
+  return Name.startsWith('colima') ? 'colima' : 'linux';
+}
+
+function isRemote({ url }: Endpoint, info: Info, platform: Platform): boolean {
+  if (/^(unix|npipe):/.test(url)) return false;
+  // A loopback port may be a tunnel to another machine.
+  const loopback = /^tcp:\/\/(localhost|127\.[\d.]+|\[::1\])(:|$)/.test(url);
+  return !loopback || (platform === 'linux' && info.Name !== hostname());
+}
+
+function noPermission(endpoint: Endpoint): TrainrunError {
+  const fix = 'join the docker group (sudo usermod -aG docker $USER, then log in again), or use rootless Docker';
+  return failure('no_permission', `you have no permission to use ${describeEndpoint(endpoint)}`, fix, EXIT.engine);
+}

@@ -1,0 +1,93 @@
+import { error, type Finding } from '../../base/finding.js';
+import type { FindingCode } from '../../base/finding-codes.js';
+
+export const RLIMIT_REFUSAL = /setting rlimit|setrlimit/i;
+
+const REFUSALS: [pattern: RegExp, code: FindingCode, message: string, fix: string][] = [
+  [
+    /could not select device driver|unresolvable CDI|CDI device injection failed|failed to discover GPU vendor/i,
+    'no_gpu_runtime',
+    'the engine has no GPU runtime',
+    'install the NVIDIA Container Toolkit and restart the engine (on Podman, also run nvidia-ctk cdi generate); or set gpus: 0',
+  ],
+  [
+    /nvidia-container-cli/i,
+    'gpu',
+    'the GPU driver refused',
+    'check nvidia-smi on the host, and the GPUs that the config asks for',
+  ],
+  [
+    /rlimit type 8|RLIMIT_MEMLOCK/,
+    'memlock',
+    'the engine cannot grant that much locked memory',
+    "raise the engine's LimitMEMLOCK, or record its cap as host.memlock_max",
+  ],
+  [
+    RLIMIT_REFUSAL,
+    'nofile',
+    'the engine cannot grant that many open files',
+    "raise the engine's LimitNOFILE, or record its cap as host.nofile_max",
+  ],
+  [
+    /bind source path does not exist|statfs .*no such file/i,
+    'mount',
+    "a mount's source does not exist on the engine's machine",
+    'create it there, or correct mounts',
+  ],
+  [
+    /mounts denied|not shared from the host/i,
+    'mount',
+    'Docker Desktop may not read that folder',
+    'add it under Settings, Resources, File sharing',
+  ],
+  [
+    /port is already allocated|address already in use/i,
+    'port',
+    'a published port is taken',
+    'stop what uses it, or change ports',
+  ],
+  [
+    /no command specified|no command or entrypoint/i,
+    'no_command',
+    'neither the job nor its image has a command',
+    'add command to the config, or give one after --',
+  ],
+  [
+    /catatonit|docker-init|init binary/i,
+    'no_init',
+    'the engine has no init program',
+    'install catatonit for Podman, or tini for Docker',
+  ],
+  [
+    /error gathering device information/i,
+    'device',
+    "a device does not exist on the engine's machine",
+    'check the driver, or correct devices',
+  ],
+  [
+    /unable to find (user|group)/i,
+    'user',
+    'the image has no such user or group',
+    'write it as a number, such as "1000:1000"',
+  ],
+  [
+    /network .* not found/i,
+    'network',
+    'there is no such network',
+    'create it with docker network create, or correct network',
+  ],
+  [
+    /no space left on device/i,
+    'disk',
+    "the engine's disk is full",
+    'free some space; docker system df shows what uses it',
+  ],
+  [/is too (old|new)/i, 'api_version', 'the engine does not speak this API version', 'unset DOCKER_API_VERSION'],
+];
+
+/** An engine's refusal in plain words, with its own words kept. */
+export function refusalOf(reason: string): Finding {
+  const known = REFUSALS.find(([pattern]) => pattern.test(reason));
+  if (!known) return error('engine', `the engine refused: ${reason}`, '');
+  return error(known[1], `${known[2]}\nthe engine said: ${reason}`, known[3]);
+}

@@ -1,0 +1,144 @@
+import { KiB, roundUp, sum } from '../base/units.js';
+import { gpuCount } from '../config/gpus.js';
+import type { Field, Job, Loader } from '../config/job.js';
+
+export const PAGE = 4 * KiB;
+
+/** Under file_system, each shared file starts with a reference count. */
+const FILE_SYSTEM_HEADER = 64;
+
+/** One loader as one rank runs it. */
+export interface Pipeline {
+  loader: Loader;
+  /** Batches in an epoch; Infinity for a stream. */
+  epoch: number;
+  /** Smaller than batch_size where a rank has fewer samples than that. */
+  batchSize: number;
+  /** PyTorch turns pin_memory off where there is no GPU. */
+  pinned: boolean;
+  /** New workers are forked for each of several epochs, and so inherit the loop's last batch. */
+  reforks: boolean;
+  parts: BatchField[];
+}
+
+/** One field of the sample as it travels in a batch. */
+export interface BatchField {
+  field: Field;
+  storages: number;
+  /** Of one storage. */
+  bytes: number;
+  /** Of all its storages, in whole pages. */
+  sharedBytes: number;
+  kept: boolean;
+}
+
+/** A loader at one moment. */
+export interface PipelineState extends Pipeline {
+  /** Worker processes that are alive. */
+  workers: number;
+  /** It is being iterated. */
+  active: boolean;
+  /** Batches in the queue or in the loop's hands. */
+  batches: number;
+  /** Further batches, of which only the kept fields are alive. */
+  keptBatches: number;
+}
+
+/** One moment of the job. A need is the fullest such moment, a floor the fullest that cannot be avoided. */
+export interface Snapshot {
+  job: Job;
+  pipelines: PipelineState[];
+}
+
+export function pipelinesOf(job: Job): Pipeline[] {
+  return job.loaders.map((loader) => {
+    const share = Math.ceil(
+      (loader.samples ?? job.dataset.samples ?? Number.POSITIVE_INFINITY) / (job.ranks * job.nodes),
+    );
+    const batchSize = Math.min(loader.batch_size, share);
+    const header = job.sharing_strategy === 'file_system' ? FILE_SYSTEM_HEADER : 0;
+    const parts = loader.sample.map((field): BatchField => {
+      const listed = loader.collate === 'list';
+      const [storages, bytes] = listed
+        ? [field.count * batchSize, field.bytes]
+        : [field.count, field.bytes * batchSize];
+      const kept = Boolean(loader.keep?.batches) && (loader.keep?.fields?.includes(field.name) ?? true);
+      return { field, storages, bytes, sharedBytes: storages * roundUp(bytes + header, PAGE), kept };
+    });
+    const reforks =
+      job.epochs > 1 && job.start_method === 'fork' && loader.num_workers > 0 && !loader.persistent_workers;
+    return {
+      loader,
+      reforks,
+      epoch: Math.ceil(share / loader.batch_size),
+      batchSize,
+      pinned: loader.pin_memory && gpuCount(job) > 0,
+      parts,
+    };
+  });
+}
+
+/** Every queue that may be full at once is full. A loader at rest still has its last batch bound to the loop's variable. */
+export function peakSnapshots(job: Job, pipelines: Pipeline[]): Snapshot[] {
+  const groups = job.overlap ? [pipelines] : pipelines.map((pipeline) => [pipeline]);
+  return groups.map((active) => ({
+    job,
+    pipelines: pipelines.map((pipeline) =>
+      running(
+        pipeline,
+        active.includes(pipeline),
+        active.includes(pipeline) ? fullQueue(pipeline) : 1,
+        pipeline.epoch + 1,
+      ),
+    ),
+  }));
+}
+
+/** One loader runs at a time, and its step never waits: one batch is in hand and the next is on its way. */
+export function minimalSnapshots(job: Job, pipelines: Pipeline[]): Snapshot[] {
+  return pipelines.map((active) => ({
+    job,
+    pipelines: pipelines.map((pipeline) =>
+      running(pipeline, pipeline === active, pipeline === active ? Math.min(2, pipeline.epoch) : 0, pipeline.epoch),
+    ),
+  }));
+}
+
+/** Each worker's prefetched batches, the one in the loop's hands, the one before it as it is let go, and any that workers inherit. */
+export function fullQueue({ loader, epoch, reforks }: Pipeline): number {
+  return Math.min(loader.num_workers * loader.prefetch_factor + (reforks ? 3 : 2), epoch + 1);
+}
+
+function running(pipeline: Pipeline, active: boolean, batches: number, wholeEpoch: number): PipelineState {
+  const { keep, num_workers, persistent_workers } = pipeline.loader;
+  // A whole epoch's batches include those that are still in the queue.
+  const keptBatches =
+    keep?.batches === 'epoch' ? (active ? wholeEpoch : pipeline.epoch) - batches : (keep?.batches ?? 0);
+  return { ...pipeline, active, batches, keptBatches, workers: active || persistent_workers ? num_workers : 0 };
+}
+
+export function perBatch(pipeline: Pipeline, amountOf: (part: BatchField) => number): number {
+  return sum(pipeline.parts, amountOf);
+}
+
+export function perKeptBatch(pipeline: Pipeline, amountOf: (part: BatchField) => number): number {
+  return sum(pipeline.parts, (part) => (part.kept ? amountOf(part) : 0));
+}
+
+/** Whether its batches pass through /dev/shm. */
+export function isShared({ loader }: Pipeline): boolean {
+  return loader.num_workers > 0;
+}
+
+/** Whether what the loop keeps stays in /dev/shm. Pinning copies a batch out and drops the original. */
+export function keepsShared(pipeline: Pipeline): boolean {
+  return isShared(pipeline) && !pipeline.pinned && pipeline.parts.some((part) => part.kept);
+}
+
+export function storagesOf(part: BatchField): number {
+  return part.storages;
+}
+
+export function workersIn({ pipelines }: Snapshot): number {
+  return sum(pipelines, (pipeline) => pipeline.workers);
+}

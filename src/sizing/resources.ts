@@ -1,0 +1,51 @@
+import { dockerSize, formatCount, formatSize, UNLIMITED } from '../base/units.js';
+import type { LimitName } from '../config/job.js';
+import { LIMIT_NAMES } from '../config/job.js';
+import type { GrantedResource, Resource } from './resource.js';
+import { maps } from './resources/maps.js';
+import { memlock } from './resources/memlock.js';
+import { memory } from './resources/memory.js';
+import { nofile } from './resources/nofile.js';
+import { pids } from './resources/pids.js';
+import { pinned } from './resources/pinned.js';
+import { shm } from './resources/shm.js';
+
+const TABLE = { shm, nofile, maps, memory, pinned, memlock, pids };
+
+export type ResourceName = keyof typeof TABLE;
+
+/** The type refuses a resource that has a grant and is not in LIMIT_NAMES, and the other way round. */
+export const RESOURCES: { [Name in ResourceName | LimitName]: Name extends LimitName ? GrantedResource : Resource } =
+  TABLE;
+
+export const RESOURCE_NAMES = Object.keys(TABLE) as ResourceName[];
+
+/** The limits on which an engine has a hard limit of its own, each with its key under `host`. */
+export const HARD_LIMITS = LIMIT_NAMES.flatMap((name) => {
+  const key = RESOURCES[name].hardLimitKey;
+  return key ? { name, key } : [];
+});
+
+export function isLimitName(name: string): name is LimitName {
+  return LIMIT_NAMES.some((known) => known === name);
+}
+
+export function titleOf(name: ResourceName): string {
+  return RESOURCES[name].title;
+}
+
+/** For people: 4 GiB, 65,536. */
+export function formatAmount(name: ResourceName, amount: number): string {
+  return RESOURCES[name].unit === 'count' ? formatCount(amount) : formatSize(amount);
+}
+
+/** For trainrun.yaml: 4g, 65536. */
+export function configValue(name: ResourceName, amount: number): string | number {
+  if (amount === UNLIMITED) return 'unlimited';
+  return RESOURCES[name].unit === 'count' ? amount : dockerSize(amount);
+}
+
+/** The docker run flag that sets a limit, as one would type it. */
+export function dockerFlag(name: LimitName, value: number): string {
+  return RESOURCES[name].dockerFlags(value)[0]?.join(' ') ?? '';
+}

@@ -1,0 +1,166 @@
+import { type Data, isData, type Path, patched, unlessEmpty, valueAt } from '../base/data.js';
+import { dockerSize } from '../base/units.js';
+import type { Build, Gpus, LimitName } from '../config/job.js';
+import { formatMount, sourceKind } from '../config/mount.js';
+import { formatPort } from '../config/port.js';
+import { formatVariable, mapVariables } from '../config/variables.js';
+import { blockLines } from '../yaml/write.js';
+import { applyLimits } from './spec.js';
+import type { Emitted, TargetFormat } from './target.js';
+import {
+  type EmitInput,
+  HEADER,
+  isGenerated,
+  oneNodeFindings,
+  provenance,
+  rebasePath,
+  rebaseSource,
+  requireImage,
+} from './target.js';
+
+/** In the order that Compose looks for them. */
+export const COMPOSE_FILES = ['compose.yaml', 'compose.yml', 'docker-compose.yml', 'docker-compose.yaml'];
+
+const LIMIT_KEYS: Record<string, LimitName> = {
+  shm_size: 'shm',
+  nofile: 'nofile',
+  memlock: 'memlock',
+  mem_limit: 'memory',
+  pids_limit: 'pids',
+};
+
+export const compose: TargetFormat = {
+  emit: emitCompose,
+  usualFile: 'compose.yaml',
+  offeredByWizard: true,
+  isOwnFile: isGenerated,
+};
+
+function emitCompose(input: EmitInput): Emitted {
+  const { job, spec } = input;
+  requireImage(spec);
+  // Without `name`, Compose would put the project's name in front, and `up` would use another volume.
+  const volumes = spec.mounts
+    .filter(({ source }) => sourceKind(source) === 'volume')
+    .map(({ source }) => [source, { name: source }]);
+  const network = spec.network && !isNetworkMode(spec.network) ? { [spec.network]: { external: true } } : undefined;
+  const file = {
+    services: { [spec.name]: withExtras(serviceOf(input), literal(job.compose) as Data) },
+    volumes: unlessEmpty(Object.fromEntries(volumes)),
+    networks: network,
+  };
+  const lines = blockLines(file, {
+    inline: (path) => ['command', 'entrypoint', 'capabilities', 'device_ids'].includes(String(path.at(-1))),
+    comment: (path) => commentOn(path, input),
+  });
+  return { text: `${[HEADER, ...lines].join('\n')}\n`, findings: oneNodeFindings(job, 'Compose') };
+}
+
+/** Compose sets the soft and hard limit from one number too, but merges overrides reliably only in this form. */
+function composeUlimit(value: number): Data {
+  return { soft: value, hard: value };
+}
+
+function limitKeys({ job, spec }: EmitInput): Data {
+  // Compose refuses a service that mixes its two styles of limit.
+  const deployStyle = valueAt(job.compose, ['deploy', 'resources', 'limits']) !== undefined;
+  const underDeploy = (resources: Data): Data => ({ deploy: { resources } });
+  const patches = applyLimits<Data>(spec.limits, {
+    shm: (value) => ({ shm_size: dockerSize(value) }),
+    nofile: (value) => ({ ulimits: { nofile: composeUlimit(value) } }),
+    memlock: (value) => ({ ulimits: { memlock: composeUlimit(value) } }),
+    memory: (value) =>
+      deployStyle
+        ? { memswap_limit: dockerSize(value), ...underDeploy({ limits: { memory: dockerSize(value) } }) }
+        : { mem_limit: dockerSize(value), memswap_limit: dockerSize(value) },
+    pids: (value) => (deployStyle ? underDeploy({ limits: { pids: value } }) : { pids_limit: value }),
+  });
+  if (spec.gpus !== 0) patches.push(underDeploy({ reservations: { devices: [gpuRequest(spec.gpus)] } }));
+  return patches.reduce((keys, patch) => patched(keys, patch) as Data, {});
+}
+
+function serviceOf(input: EmitInput): Data {
+  const { job, spec, base } = input;
+  return {
+    image: job.image && withVariables(job.image),
+    build: literal(spec.build && buildOf(spec.build, base)),
+    entrypoint: literal(spec.entrypoint),
+    command: literal(spec.command),
+    working_dir: literal(spec.workdir),
+    user: spec.user && withVariables(spec.user),
+    init: true,
+    ipc: spec.hostIpc ? 'host' : undefined,
+    ...limitKeys(input),
+    volumes: unlessEmpty(
+      spec.mounts.map((mount) =>
+        formatMount({
+          ...mount,
+          source: withVariables(rebaseSource(mount.source, base)),
+          target: escapeDollars(mount.target),
+        }),
+      ),
+    ),
+    env_file: literal(unlessEmpty(spec.envFiles.map((file) => rebasePath(file, base)))),
+    environment: literal(spec.env),
+    ports: unlessEmpty(spec.ports.map(formatPort)),
+    ...(spec.network && (isNetworkMode(spec.network) ? { network_mode: spec.network } : { networks: [spec.network] })),
+    devices: literal(unlessEmpty(spec.devices)),
+    cap_add: unlessEmpty(spec.capAdd),
+    group_add: unlessEmpty(spec.groupAdd),
+    stop_grace_period: spec.stopSeconds === undefined ? undefined : `${spec.stopSeconds}s`,
+  };
+}
+
+function buildOf(build: Build, base: string): Data {
+  return {
+    context: rebasePath(build.context, base),
+    dockerfile: build.dockerfile,
+    target: build.target,
+    args: build.args,
+  };
+}
+
+function gpuRequest(gpus: Gpus): Data {
+  return { driver: 'nvidia', ...(Array.isArray(gpus) ? { device_ids: gpus } : { count: gpus }), capabilities: ['gpu'] };
+}
+
+/** The user's lists are added to ours, so that an extra volume does not drop the mounts. */
+function withExtras(service: Data, extras: Data): Data {
+  const merged = patched(service, extras) as Data;
+  for (const [key, extra] of Object.entries(extras)) {
+    const own = service[key];
+    if (Array.isArray(own) && Array.isArray(extra) && key !== 'command' && key !== 'entrypoint')
+      merged[key] = [...own, ...extra];
+  }
+  return merged;
+}
+
+function commentOn(path: Path, input: EmitInput): string | undefined {
+  const key = (path[2] === 'ulimits' ? path.slice(3) : path.slice(2)).join('.');
+  if (key === 'ipc') return `The host's /dev/shm. ${provenance(input, 'shm')}`;
+  const resource = Object.hasOwn(LIMIT_KEYS, key) ? LIMIT_KEYS[key] : undefined;
+  return resource && provenance(input, resource);
+}
+
+function isNetworkMode(network: string): boolean {
+  return /^(host|none|bridge|container:.*)$/.test(network);
+}
+
+/** Compose expands $ in every value, however it is quoted. */
+function escapeDollars(text: string): string {
+  return text.replaceAll('$', '$$$$');
+}
+
+function literal(value: unknown): unknown {
+  if (typeof value === 'string') return escapeDollars(value);
+  if (Array.isArray(value)) return value.map(literal);
+  return isData(value) ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, literal(item)])) : value;
+}
+
+function withVariables(text: string): string {
+  return mapVariables(
+    text,
+    ({ name, fallback }) => formatVariable({ name, fallback: fallback && escapeDollars(fallback) }),
+    escapeDollars,
+  );
+}

@@ -1,0 +1,137 @@
+import { posix } from 'node:path';
+import { type Data, isData, unlessEmpty } from '../base/data.js';
+import { type Finding, failure, warning } from '../base/finding.js';
+import { editList, parseJsonc } from '../base/jsonc.js';
+import type { Mount } from '../config/job.js';
+import { sourceKind } from '../config/mount.js';
+import { formatPort } from '../config/port.js';
+import { mapVariables } from '../config/variables.js';
+import { accessFlags, limitFlags } from './flags.js';
+import type { Emitted, TargetFormat } from './target.js';
+import { composeOnlyFindings, type EmitInput, rebasePath, requireImage } from './target.js';
+
+/** Flags that the plan owns. The same flags in an existing file give way to it. */
+const OWNED = /^--(shm-size|ipc)=|^--ulimit=nofile=/;
+
+export const devcontainer: TargetFormat = {
+  emit: emitDevcontainer,
+  usualFile: '.devcontainer/devcontainer.json',
+  offeredByWizard: true,
+  isOwnFile: () => true,
+  merges: true,
+};
+
+/** A new devcontainer.json, or the existing one with the limits in its runArgs and all else untouched. */
+function emitDevcontainer(input: EmitInput): Emitted {
+  if (input.existing?.trim()) return merged(input, input.existing);
+  const findings = composeOnlyFindings(input.job, 'a dev container');
+  const text = `// runArgs holds the limits from trainrun.yaml. \`trainrun emit\` refreshes them and keeps the rest.\n${JSON.stringify(fresh(input, findings), null, 2)}\n`;
+  return { text, findings };
+}
+
+function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Data {
+  // The workspace is the folder that holds .devcontainer, or .devcontainer.json.
+  const fromFile = toFile ? base : '..';
+  const root = fromFile.startsWith('..') || fromFile === '.' ? '.' : fromFile;
+  const inWorkspace = (path: string): string =>
+    rebasePath(path, root)
+      .replace(/^\.(?=$|\/)|^(?=\.\.)/, (dot) => `\${localWorkspaceFolder}${dot ? '' : '/'}`)
+      .replace(/^~/, `\${localEnv:HOME}`);
+  const mountOf = ({ source: written, target, options }: Mount): string => {
+    const source = withLocalEnv(written, findings);
+    const volume = sourceKind(source) === 'volume';
+    const from = volume || source.startsWith('${localEnv:') ? source : inWorkspace(source);
+    const cells = [
+      `source=${from}`,
+      `target=${target}`,
+      `type=${volume ? 'volume' : 'bind'}`,
+      ...(options.includes('ro') ? ['readonly'] : []),
+    ];
+    return cells.map((cell) => (/[,"]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(',');
+  };
+  const workspace = spec.mounts.find(({ source }) => source === '.' || source === './');
+  const localValues = (variables: Record<string, string | null>): Data =>
+    Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, value ?? `\${localEnv:${name}}`]));
+  const context = spec.build && rebasePath(spec.build.context, fromFile);
+  return {
+    name: spec.name,
+    image: spec.build ? undefined : withLocalEnv(requireImage(spec), findings),
+    build: spec.build && {
+      dockerfile: posix.join(context ?? '.', spec.build.dockerfile ?? 'Dockerfile'),
+      context,
+      target: spec.build.target,
+      args: spec.build.args && localValues(spec.build.args),
+    },
+    init: true,
+    runArgs: [
+      ...[...limitFlags(spec), ...accessFlags(spec)].flat(),
+      ...spec.envFiles.flatMap((file) => ['--env-file', inWorkspace(file)]),
+    ],
+    ...(workspace && { workspaceMount: mountOf(workspace), workspaceFolder: workspace.target }),
+    mounts: unlessEmpty(spec.mounts.filter((mount) => mount !== workspace).map(mountOf)),
+    containerEnv: unlessEmpty(localValues(job.env)),
+    containerUser: spec.user && withLocalEnv(spec.user, findings),
+    appPort: unlessEmpty(spec.ports.map(formatPort)),
+  };
+}
+
+function merged({ spec }: EmitInput, existing: string): Emitted {
+  const { data: settings } = parseJsonc(existing, 'devcontainer.json');
+  if (!Array.isArray(settings.runArgs ?? []))
+    throw failure('devcontainer', 'runArgs in devcontainer.json is not a list', 'write it as ["--init"]');
+  if (settings.dockerComposeFile) {
+    throw failure(
+      'devcontainer',
+      'this dev container uses Compose, which ignores runArgs',
+      'run trainrun check --fix on its Compose file',
+    );
+  }
+  const flags = limitFlags(spec);
+  const { stale, missing } = compare(Array.isArray(settings.runArgs) ? settings.runArgs.map(String) : [], flags);
+  const text = editList(existing, 'runArgs', stale, missing.flat());
+  const twice = spec.gpus !== 0 && isData(settings.hostRequirements) && settings.hostRequirements.gpu;
+  return {
+    text,
+    findings: twice
+      ? [
+          warning(
+            'devcontainer_gpu',
+            'hostRequirements.gpu adds --gpus all beside the --gpus in runArgs',
+            'remove one of the two',
+          ),
+        ]
+      : [],
+  };
+}
+
+/** The indexes of the words that the plan replaces, and the plan's flags that are not there yet. */
+function compare(runArgs: string[], flags: string[][]): { stale: number[]; missing: string[][] } {
+  const wanted = new Map(flags.map((flag) => [flag.join('='), flag]));
+  const kindOf = (flag: string): string =>
+    /^--ulimit=\w+|^--device=.*|^[^=]*/.exec(flag.replace(/^-m=/, '--memory='))?.[0] ?? '';
+  const kinds = new Set([...wanted.keys()].map(kindOf));
+  const stale: number[] = [];
+  runArgs.forEach((word, index) => {
+    if (!word.startsWith('-')) return;
+    const joined = word.includes('=') ? word : `${word}=${runArgs[index + 1]}`;
+    if (wanted.delete(joined) || !(OWNED.test(joined) || kinds.has(kindOf(joined)))) return;
+    stale.push(...(joined === word ? [index] : [index, index + 1]));
+  });
+  return { stale, missing: [...wanted.values()] };
+}
+
+/** A dev container's default is plain text up to a colon, so one that is a relative path or holds a colon is fixed instead. */
+function withLocalEnv(text: string, findings: Finding[]): string {
+  return mapVariables(text, ({ name, fallback }) => {
+    if (fallback === undefined || !/:|^[.~]/.test(fallback))
+      return `\${localEnv:${name}${fallback === undefined ? '' : `:${fallback}`}}`;
+    findings.push(
+      warning(
+        'devcontainer_variable',
+        `a dev container cannot give \${${name}} the default ${fallback}, so that is always used`,
+        'edit the file if you need another',
+      ),
+    );
+    return fallback;
+  });
+}

@@ -1,0 +1,43 @@
+import { failure } from '../base/finding.js';
+import { suggest } from '../base/words.js';
+import { type Job, TARGETS, type Target } from '../config/job.js';
+import { type Plan, plan as planOf } from '../sizing/plan.js';
+import { compose } from './compose.js';
+import { devcontainer } from './devcontainer.js';
+import { flags } from './flags.js';
+import { kubernetes } from './kubernetes/manifest.js';
+import { run } from './run.js';
+import { containerSpec } from './spec.js';
+import type { Emitted, TargetFormat } from './target.js';
+
+export const TARGET_FORMATS: Record<Target, TargetFormat> = { flags, run, compose, kubernetes, devcontainer };
+
+export interface EmitOptions {
+  /** The config's folder as the output sees it, with forward slashes. Default: the same folder. */
+  base?: string | undefined;
+  /** The text goes to a file: `run` then gives a script, not a line. */
+  toFile?: boolean | undefined;
+  /** The file's present text, which `devcontainer` merges into. */
+  existing?: string | undefined;
+}
+
+/** The text of one target, and what that target cannot express. It depends on its arguments alone. */
+export function emit(target: Target, job: Job, options: EmitOptions = {}): Emitted {
+  return emitPlanned(parseTarget(target), job, planOf(job), options);
+}
+
+/** For a caller that has the job's plan already. */
+export function emitPlanned(
+  target: Target,
+  job: Job,
+  plan: Plan,
+  { base = '.', toFile = false, existing }: EmitOptions,
+): Emitted {
+  return TARGET_FORMATS[target].emit({ job, plan, spec: containerSpec(job, plan), base, toFile, existing });
+}
+
+export function parseTarget(name: string): Target {
+  const target = TARGETS.find((known) => known === (name === 'k8s' ? 'kubernetes' : name));
+  if (target) return target;
+  throw failure('usage', `there is no target ${name}`, suggest(name, TARGETS));
+}

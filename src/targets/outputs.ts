@@ -1,0 +1,76 @@
+import { existsSync, statSync } from 'node:fs';
+import { basename, dirname, join, relative, resolve } from 'node:path';
+import { encode } from '../base/encoding.js';
+import { readIfThere } from '../base/files.js';
+import { type Finding, failure, info, warning } from '../base/finding.js';
+import type { FileWrite } from '../base/write-files.js';
+import { type Job, TARGETS, type Target } from '../config/job.js';
+import { COMPOSE_FILES } from './compose.js';
+import { emit, TARGET_FORMATS } from './emit.js';
+
+/** An emitted file, beside what is on the disk. */
+export interface OutputFile extends FileWrite {
+  target: Target;
+  text: string;
+  before: string | undefined;
+  /** A checkout's line ends make no file stale. */
+  fresh: boolean;
+  /** It exists, and trainrun did not write it. */
+  foreign: boolean;
+  findings: Finding[];
+}
+
+export function outputsOf(job: Job, configPath: string): OutputFile[] {
+  const files = TARGETS.flatMap((target) => {
+    const path = job.outputs[target];
+    return path ? outputFile(job, configPath, target, resolve(dirname(configPath), path)) : [];
+  });
+  const twice = files.find(({ path }, index) => files.findIndex((other) => other.path === path) < index);
+  if (twice) throw failure('config', `two outputs name ${twice.path}`, 'give each its own file');
+  return files;
+}
+
+export function outputFile(job: Job, configPath: string, target: Target, path: string): OutputFile {
+  if (path === configPath) throw failure('usage', `${basename(path)} is the config itself`, 'name another file');
+  const stats = existsSync(path) ? statSync(path) : undefined;
+  const isDevice = stats && !stats.isFile() && !stats.isDirectory();
+  const saved = isDevice ? undefined : readIfThere(path);
+  const before = saved?.text;
+  const base = relative(dirname(path), dirname(configPath)).replaceAll('\\', '/') || '.';
+  const { text, findings } = emit(target, job, { base, toFile: true, existing: before });
+  const { merges, executable = false, isOwnFile } = TARGET_FORMATS[target];
+  return {
+    target,
+    path,
+    text,
+    before,
+    content: merges && saved ? encode({ ...saved, text }) : text,
+    executable,
+    fresh: before?.replaceAll('\r\n', '\n') === text.replaceAll('\r\n', '\n'),
+    foreign: Boolean(before?.trim()) && !isOwnFile(before ?? ''),
+    findings: [...findings, ...(before === undefined ? shadowed(path) : [])],
+  };
+}
+
+export function secretNotes(secrets: Record<string, string>): Finding[] {
+  return Object.keys(secrets).map((name) =>
+    info(
+      'secret',
+      `${name} looks like a secret, so its value is not written`,
+      `export ${name} where the job is started`,
+    ),
+  );
+}
+
+function shadowed(path: string): Finding[] {
+  const rank = COMPOSE_FILES.indexOf(basename(path));
+  const hidden = COMPOSE_FILES.slice(rank + 1).find((name) => rank >= 0 && existsSync(join(dirname(path), name)));
+  if (!hidden) return [];
+  return [
+    warning(
+      'shadows',
+      `Compose will now read ${basename(path)} and ignore ${hidden}`,
+      `use docker compose -f ${hidden} for that one, or delete the new file and run trainrun check --fix`,
+    ),
+  ];
+}

@@ -1,0 +1,128 @@
+import { posix } from 'node:path';
+import { quote } from 'shlex';
+import { info } from '../base/finding.js';
+import type { Build, Mount } from '../config/job.js';
+import { sourceKind } from '../config/mount.js';
+import { formatPort } from '../config/port.js';
+import { mapVariables } from '../config/variables.js';
+import { accessFlags, limitFlags } from './flags.js';
+import type { EmitInput, Emitted, TargetFormat } from './target.js';
+import { composeOnlyFindings, HEADER, isGenerated, oneNodeFindings, rebasePath, requireImage } from './target.js';
+
+/** Turns a path relative to the config into one shell word. */
+type Locate = (path: string) => string;
+
+export const run: TargetFormat = {
+  emit: emitRun,
+  usualFile: 'run.sh',
+  offeredByWizard: true,
+  isOwnFile: isGenerated,
+  executable: true,
+  printsAbsolutePaths: true,
+};
+
+/** A whole docker run command for a POSIX shell. As a file, it is a script that works from any folder. */
+function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
+  const anchored = toFile || !/^(\/|[a-z]:)/i.test(base);
+  const locate: Locate = (path) => {
+    const from = rebasePath(path, base);
+    if (from.startsWith('~')) return `"$HOME"${word(from.slice(1))}`;
+    if (!anchored || !from.startsWith('.')) return word(from);
+    return `"$${toFile ? 'here' : 'PWD'}"${word(from === '.' ? '' : `/${from.replace(/^\.\//, '')}`)}`;
+  };
+  const image = word(requireImage(spec));
+  const [program, ...programArguments] = spec.entrypoint ?? [];
+  const parts = [
+    'docker run --init',
+    ...[...limitFlags(spec), ...accessFlags(spec)].map((flag) => flag.map(quote).join(' ')),
+    ...spec.mounts.map((mount) => mountFlag(mount, locate, base)),
+    spec.workdir && `-w ${quote(spec.workdir)}`,
+    ...spec.envFiles.map((file) => `--env-file ${locate(file)}`),
+    ...assignments(spec.env).map((assignment) => `-e ${quote(assignment)}`),
+    ...spec.ports.map((port) => `-p ${quote(formatPort(port))}`),
+    spec.user && `--user ${word(spec.user)}`,
+    spec.stopSeconds !== undefined && `--stop-timeout ${spec.stopSeconds}`,
+    spec.entrypoint && `--entrypoint ${quote(program ?? '')}`,
+    [image, ...[...programArguments, ...(spec.command ?? [])].map(quote)].join(' '),
+  ].filter((part) => typeof part === 'string');
+
+  const build = spec.build && ['docker', ...buildArguments(spec.build, image, quote, locate)].join(' ');
+  const script = [
+    '#!/bin/sh',
+    HEADER,
+    'set -e',
+    'here=$(CDPATH= cd -- "$(dirname -- "$0")" && pwd)',
+    build,
+    `exec ${parts.join(' \\\n  ')}`,
+  ];
+  const text = toFile ? script.filter(Boolean).join('\n') : [build, parts.join(' ')].filter(Boolean).join(' && ');
+
+  const findings = [...oneNodeFindings(job, 'docker run'), ...composeOnlyFindings(job, 'docker run')];
+  if (spec.envFiles.length > 0) {
+    findings.push(
+      info(
+        'env_file',
+        'docker run keeps the quotes in an env file, where Compose and up take them off',
+        'leave its values unquoted',
+      ),
+    );
+  }
+  return { text: `${text}\n`, findings };
+}
+
+/** The arguments of `docker build`. `up` passes them as they are; the run line quotes them. */
+export function buildArguments(
+  { context, dockerfile, target, args }: Build,
+  tag: string,
+  plain: (text: string) => string,
+  locate: Locate,
+): string[] {
+  return [
+    ...['build', '-t', tag],
+    ...(dockerfile ? ['-f', locate(posix.isAbsolute(dockerfile) ? dockerfile : posix.join(context, dockerfile))] : []),
+    ...(target ? ['--target', plain(target)] : []),
+    ...assignments(args ?? {}).flatMap((assignment) => ['--build-arg', plain(assignment)]),
+    locate(context),
+  ];
+}
+
+function assignments(variables: Record<string, string | null>): string[] {
+  return Object.entries(variables).map(([name, value]) => (value === null ? name : `${name}=${value}`));
+}
+
+function mountFlag({ source, target, options }: Mount, locate: Locate, base: string): string {
+  const kind = sourceKind(source);
+  const from = kind === 'relative' || kind === 'home' ? locate(source) : word(source, locate);
+  // -v cannot take a folder with a colon in its name.
+  if (kind === 'relative' && base.slice(2).includes(':')) {
+    const cell = (text: string): string => `"${text.replaceAll('"', '""')}"`;
+    const cells = ['type=bind', cell(`source=${rebasePath(source, base)}`), cell(`target=${target}`)];
+    return `--mount ${quote([...cells, ...(options.includes('ro') ? ['readonly'] : [])].join(','))}`;
+  }
+  return `-v ${from}${quote(`:${[target, options.join(',')].filter(Boolean).join(':')}`)}`;
+}
+
+/** Quotes everything but ${VARIABLES}, which the shell expands when the line runs. An unset one stops it. */
+function word(text: string, locate?: Locate): string {
+  return mapVariables(
+    text,
+    ({ name, fallback }) => {
+      if (fallback === undefined) return `"\${${name}:?}"`;
+      const isPath = locate && text.startsWith(`\${${name}`) && /^(\.\.?|~)($|\/)/.test(fallback);
+      // Inside double quotes a shell keeps single quotes as they are, so the default is escaped instead.
+      return `"\${${name}:-${isPath ? unquote(locate(fallback)) : escaped(fallback)}}"`;
+    },
+    quote,
+  );
+}
+
+function escaped(text: string): string {
+  return text.replace(/["$`\\}]/g, '\\$&').replaceAll("'", '"\'"');
+}
+
+/** A word made of "$VARIABLES" and quoted text, respelt to stand inside double quotes. */
+function unquote(shellWord: string): string {
+  return shellWord.replace(/"\$(\w+)"|'([^']*)'|"('+)"/g, (_, name, single, quotes) =>
+    name ? `\${${name}}` : escaped(single ?? quotes),
+  );
+}

@@ -1,0 +1,74 @@
+import type { Build, Gpus, Job, LimitName, Mount, Port } from '../config/job.js';
+import { LIMIT_NAMES } from '../config/job.js';
+import type { Plan } from '../sizing/plan.js';
+
+/** Everything about the container. Every emitter and the engine read this, so they cannot disagree. */
+export interface ContainerSpec {
+  /** Fit for a Compose service or a Kubernetes object, and the same in any folder. */
+  name: string;
+  image: string | undefined;
+  build: Build | undefined;
+  entrypoint: string[] | undefined;
+  command: string[] | undefined;
+  workdir: string | undefined;
+  mounts: Mount[];
+  env: Record<string, string | null>;
+  envFiles: string[];
+  ports: Port[];
+  user: string | undefined;
+  network: string | undefined;
+  devices: string[];
+  capAdd: string[];
+  groupAdd: string[];
+  stopSeconds: number | undefined;
+  gpus: Gpus;
+  hostIpc: boolean;
+  limits: Grants;
+}
+
+/** null: not set. */
+export type Grants = Record<LimitName, number | null> & { nofile: number };
+
+export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
+  const name = slug(job.name ?? 'train');
+  return {
+    name,
+    image: job.image ?? (job.build && `trainrun-${name}`),
+    build: job.build,
+    entrypoint: job.entrypoint,
+    command: job.command,
+    workdir: job.workdir,
+    mounts: job.mounts,
+    // Without a terminal, Python would hold its output back for hours and lose it in a crash.
+    env: { PYTHONUNBUFFERED: '1', ...job.env },
+    envFiles: job.env_file,
+    ports: job.ports,
+    user: job.user,
+    network: job.network,
+    devices: job.devices,
+    capAdd: job.cap_add,
+    groupAdd: job.group_add,
+    stopSeconds: job.stop_grace_period === undefined ? undefined : Math.ceil(job.stop_grace_period),
+    gpus: job.gpus,
+    hostIpc: job.ipc === 'host',
+    limits: Object.fromEntries(LIMIT_NAMES.map((limit) => [limit, limits[limit].grant])) as Grants,
+  };
+}
+
+/** What a table makes of each limit that is set. Its type is how a new limit is sure to reach every target and runtime. */
+export function applyLimits<T>(limits: Partial<Grants>, table: Record<LimitName, (value: number) => T>): T[] {
+  return LIMIT_NAMES.flatMap((name) => {
+    const value = limits[name];
+    return typeof value === 'number' ? [table[name](value)] : [];
+  });
+}
+
+/** A DNS label, with room left for a Job's index or a run's name. */
+export function slug(name: string): string {
+  const label = name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 40)
+    .replace(/^-|-$/g, '');
+  return /^[a-z]/.test(label) ? label : `train-${label}`.replace(/-$/, '');
+}
