@@ -22,10 +22,14 @@ if (!source) {
   process.exit(2);
 }
 
+// V8 compares only the source's length, so the cache file starts with the very source that it was made from.
+const cache = read(`${filename}.cache`);
+const cachedData = cache?.subarray(0, source.length).equals(source) ? cache.subarray(source.length) : undefined;
+
 // The build wraps the bundle in a function, and writes it in ASCII.
-const script = new Script(source.latin1Slice(), { filename, cachedData: read(`${filename}.cache`) });
+const script = new Script(source.latin1Slice(), { filename, cachedData });
 const bundle = { exports: {} };
 script.runInThisContext()(bundle, require);
 
 if (require.main === module) bundle.exports.main(process.argv.slice(2), root).then(process.exit);
-else module.exports = { script, filename, run: (argv) => bundle.exports.main(argv, root) };
+else module.exports = { script, source, filename, run: (argv) => bundle.exports.main(argv, root) };

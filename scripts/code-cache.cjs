@@ -2,7 +2,7 @@
 const { mkdtempSync, rmSync, writeFileSync } = require('node:fs');
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
-const { filename, run, script } = require('../bin/trainrun.cjs');
+const { filename, run, script, source } = require('../bin/trainrun.cjs');
 
 const CONFIG = `
 image: \${IMAGE:-example}
@@ -29,7 +29,7 @@ async function warm() {
     if ((await run([...line.split(' '), '-f', file])) !== 0) throw new Error(`trainrun ${line} failed`);
   }
   rmSync(folder, { recursive: true });
-  writeFileSync(`${filename}.cache`, script.createCachedData());
+  writeFileSync(`${filename}.cache`, Buffer.concat([source, script.createCachedData()]));
 }
 
 warm();

@@ -1,12 +1,10 @@
 import { join } from 'node:path';
 import { fileFailure } from '../base/files.js';
 import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/finding.js';
-import { nameOf } from './command-spec.js';
-import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 import { OutputClosed } from './output/output.js';
 import { Terminal } from './output/terminal.js';
-import { plainLine } from './plain-line.js';
+import { runProgram } from './program.js';
 
 /** Runs one command line and resolves to its exit code. `root` is the package's folder. */
 export function main(argv: string[], root: string): Promise<number> {
@@ -27,10 +25,7 @@ async function run(argv: string[], root: string): Promise<number> {
       templates: join(root, 'templates'),
       trailing: dashes < 0 ? undefined : argv.slice(dashes + 1),
     };
-    const spec = COMMANDS.find((one) => nameOf(one) === argv[0]);
-    const line = spec && dashes < 0 ? plainLine(spec, argv.slice(1)) : undefined;
-    if (spec && line) return await (await spec.load())(context, line.options, line.operands);
-    return await (await import('./program.js')).runProgram(context, own);
+    return await runProgram(context, own);
   } catch (caught) {
     if (caught instanceof OutputClosed && errorCode(caught.cause) === 'EPIPE') return EXIT.closedPipe;
     const { findings, exitCode } = asFailure(caught, Boolean(env.TRAINRUN_DEBUG));

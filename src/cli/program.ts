@@ -1,6 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import { EXIT, error, failure } from '../base/finding.js';
-import { COMMON_FLAGS, type CommandSpec, ENGINE_FLAGS, type Flag, JOB_FLAGS } from './command-spec.js';
+import { COMMON_FLAGS, type CommandSpec, ENGINE_FLAGS, type Flag, JOB_FLAGS, nameOf } from './command-spec.js';
 import { COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 
@@ -17,7 +17,7 @@ const EXAMPLES = [
 export async function runProgram(context: Context, words: string[]): Promise<number> {
   let code: number = EXIT.ok;
   try {
-    await buildProgram(context, (result) => {
+    await buildProgram(context, words[0], (result) => {
       code = result;
     }).parseAsync(words, { from: 'user' });
     return code;
@@ -31,7 +31,7 @@ export async function runProgram(context: Context, words: string[]): Promise<num
   }
 }
 
-function buildProgram(context: Context, finished: (exitCode: number) => void): Command {
+function buildProgram(context: Context, first: string | undefined, finished: (exitCode: number) => void): Command {
   const { out, err } = context.terminal;
   const program = new Command('trainrun')
     .description('Sizes, launches and explains PyTorch jobs in containers.')
@@ -44,7 +44,9 @@ function buildProgram(context: Context, finished: (exitCode: number) => void): C
 
   addFlags(program, 'Options:', COMMON_FLAGS);
 
-  for (const spec of COMMANDS) {
+  // Defining every command would take longer than most take to run.
+  const named = COMMANDS.filter((spec) => nameOf(spec) === first);
+  for (const spec of named.length > 0 ? named : COMMANDS) {
     const command = program
       .command(spec.usage)
       .summary(spec.summary)

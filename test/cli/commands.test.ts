@@ -33,7 +33,7 @@ describe('plan', () => {
     expect([batches[0].fields, limits.shm.grant]).toEqual([[{ name: 'a', tensors: 1, bytes: 154140672 }], 4 * GiB]);
   });
 
-  test('the quick reading of a line agrees with the full one', async () => {
+  test('a common flag may come before the command', async () => {
     const sandbox = new Sandbox({ 'a.yaml': config() });
     const flags =
       '-f a.yaml --json --workers=3 --batch-size 7 --pin-memory --gpus 1 --sample 3x4:fp16 --sample 1k --prefetch-factor 5';

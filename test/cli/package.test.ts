@@ -1,4 +1,4 @@
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { config, ROOT, Sandbox } from '../support/cli.js';
 
@@ -43,7 +43,7 @@ describe('installed outside the checkout', () => {
   test('from npm pack', async () => {
     const sandbox = await cloned();
     await sandbox.shell(
-      `ln -s '${ROOT}/node_modules' node_modules; npm pack; cd ../app; npm install --offline ../clone/trainrun-*.tgz`,
+      `ln -s '${ROOT}/node_modules' node_modules; npm pack; cd ../app; npm install --prefer-offline ../clone/trainrun-*.tgz`,
       'clone',
     );
     await expectItWorks(sandbox);
@@ -58,4 +58,23 @@ describe('installed outside the checkout', () => {
     await sandbox.shell(`npm install --prefer-offline 'git+file://${sandbox.path('clone')}'`, 'app');
     await expectItWorks(sandbox);
   });
+});
+
+test('what the source imports is declared, at the version that is bundled and named in the notices', () => {
+  const { dependencies } = JSON.parse(readFileSync(`${ROOT}/package.json`, 'utf8'));
+  const imported = readdirSync(`${ROOT}/src`, { recursive: true })
+    .filter((file) => file.endsWith('.ts'))
+    .flatMap((file) => readFileSync(`${ROOT}/src/${file}`, 'utf8').match(/(?<=from ')[\w@/-]+(?=';)/g) ?? []);
+  expect([...new Set(imported)].sort()).toEqual(Object.keys(dependencies));
+  const notices = readFileSync(`${ROOT}/dist/THIRD-PARTY-LICENSES.txt`, 'utf8');
+  for (const [name, version] of Object.entries(dependencies)) expect(notices).toContain(`== ${name} ${version}\n`);
+});
+
+test('an edit that keeps the length of the bundle is not hidden by the code cache', async () => {
+  const sandbox = new Sandbox();
+  for (const folder of ['bin', 'dist', 'templates'])
+    cpSync(`${ROOT}/${folder}`, sandbox.path(folder), { recursive: true });
+  sandbox.write({ 'dist/quick.cjs': sandbox.read('dist/quick.cjs').replaceAll('--shm-size=', '--SHM-SIZE=') });
+  const { stdout } = await sandbox.run([process.execPath, 'bin/trainrun.cjs', 'emit', 'flags', '--preset', 'imagenet']);
+  expect(stdout).toMatch(/^--SHM-SIZE=4g/);
 });

@@ -1,5 +1,6 @@
 import type { Agent } from 'node:http';
 import type { Duplex, Readable } from 'node:stream';
+import debug from 'debug';
 import Docker from 'dockerode';
 import { type Data, valueAt } from '../../base/data.js';
 import { EXIT, error, errorCode, messageOf, TrainrunError } from '../../base/finding.js';
@@ -43,6 +44,8 @@ export class Client {
     const { env } = process;
     process.env = {};
     try {
+      // Under DEBUG=*, its modem would print registry passwords and the job's environment.
+      debug.disable();
       this.docker = new Docker({
         socketPath: 'engine',
         agent,
