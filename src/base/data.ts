@@ -50,3 +50,12 @@ export function setsNothing(patch: unknown): boolean {
 export function unlessEmpty<T extends object>(value: T): T | undefined {
   return Object.values(value).some((item) => item !== undefined) ? value : undefined;
 }
+
+/** undefined for anything that is not JSON. */
+export function parseJson(text: string | null | undefined): unknown {
+  try {
+    return JSON.parse(text ?? '');
+  } catch {
+    return undefined;
+  }
+}

@@ -32,6 +32,7 @@ type PlanCode =
 
 type TargetCode =
   | 'stale'
+  | 'hand_edit'
   | 'not_generated'
   | 'not_mended'
   | 'shadows'
@@ -95,7 +96,20 @@ type RunCode =
   | 'recorded_cap'
   | 'unverified'
   | 'gpu_missing'
-  | `${'shm' | 'nofile' | 'maps' | 'memory' | 'memlock' | 'pids'}_${'lowered' | 'near' | 'leak' | 'hang'}`;
+  | 'cause_unknown'
+  | 'oom_kill'
+  | 'not_watched'
+  | 'not_recorded'
+  | 'record_damaged'
+  | 'record_version'
+  | 'no_record'
+  | 'memory_unused'
+  | 'other_jobs'
+  | 'interrupted'
+  | 'restarted'
+  | 'earlier'
+  | 'maybe_running'
+  | `${'shm' | 'nofile' | 'maps' | 'memory' | 'memlock' | 'pids'}_${'lowered' | 'near' | 'leak' | 'hang' | 'over_plan'}`;
 
 type MeasureCode =
   | 'no_python'

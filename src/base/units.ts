@@ -69,6 +69,24 @@ export function formatDuration(seconds: number): string {
   return seconds < 48 * 3600 ? `${Math.round(seconds / 3600)} hours` : `${formatCount(seconds / 86400)} days`;
 }
 
+/** A moment of a run: 0:07, 12:05, 3:04:05, 2d 03:04. */
+export function formatElapsed(seconds: number): string {
+  const whole = Math.max(0, Math.round(seconds));
+  const [days, hours, minutes] = [
+    Math.floor(whole / 86_400),
+    Math.floor(whole / 3600) % 24,
+    Math.floor(whole / 60) % 60,
+  ];
+  if (days > 0) return `${days}d ${twoDigits(hours)}:${twoDigits(minutes)}`;
+  return `${hours > 0 ? `${hours}:${twoDigits(minutes)}` : minutes}:${twoDigits(whole % 60)}`;
+}
+
+/** In the user's own time zone: 2026-03-01 14:05:09. */
+export function formatTime(milliseconds: number): string {
+  const local = milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000;
+  return new Date(local).toISOString().slice(0, 19).replace('T', ' ');
+}
+
 /** The exact size as Docker, Compose and trainrun.yaml spell it: 4g, 512m. */
 export function dockerSize(bytes: number): string {
   return exactSize(bytes, ['', 'k', 'm', 'g']);
@@ -91,6 +109,10 @@ export function powerOfTwoAbove(value: number): number {
 
 export function sum<T>(items: readonly T[], amountOf: (item: T) => number): number {
   return items.reduce((total, item) => total + amountOf(item), 0);
+}
+
+function twoDigits(value: number): string {
+  return String(value).padStart(2, '0');
 }
 
 function exactSize(bytes: number, units: string[]): string {

@@ -4,7 +4,9 @@ import {
   chownSync,
   constants,
   existsSync,
+  lstatSync,
   mkdirSync,
+  readlinkSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -18,6 +20,8 @@ export interface FileWrite {
   path: string;
   content: string | Buffer;
   executable?: boolean;
+  /** For a new file. */
+  mode?: number;
 }
 
 /**
@@ -28,14 +32,14 @@ export function writeFiles(files: FileWrite[]): void {
   const staged: { temporary: string; target: string }[] = [];
   let current = '';
   try {
-    for (const { path, content, executable } of files) {
+    for (const { path, content, executable, mode } of files) {
       current = path;
       const old = statSync(path, { throwIfNoEntry: false });
       if (old && !old.isFile()) {
         writeFileSync(path, content); // A device or pipe is written to, never replaced; a folder fails here.
         continue;
       }
-      const target = old ? realpathSync(path) : resolve(path);
+      const target = old ? realpathSync(path) : endOfLinks(resolve(path));
       if (old) accessSync(target, constants.W_OK);
       mkdirSync(dirname(target), { recursive: true });
       const temporary = join(dirname(target), `.${basename(target)}.${process.pid}.tmp`);
@@ -43,7 +47,7 @@ export function writeFiles(files: FileWrite[]): void {
       writeFileSync(temporary, content, {
         flag: 'wx',
         flush: true,
-        mode: old?.mode ?? (executable ? 0o777 : 0o666),
+        mode: old?.mode ?? mode ?? (executable ? 0o777 : 0o666),
       });
       if (old) chmodSync(temporary, old.mode);
       if (old && process.getuid?.() === 0) chownSync(temporary, old.uid, old.gid);
@@ -56,4 +60,10 @@ export function writeFiles(files: FileWrite[]): void {
     for (const { temporary } of staged) if (existsSync(temporary)) rmSync(temporary);
     throw fileFailure('write', current, caught);
   }
+}
+
+/** Where a file would be made through a link that points to nothing yet. A loop of links has failed before this. */
+function endOfLinks(path: string): string {
+  const isLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
+  return isLink ? endOfLinks(resolve(realpathSync(dirname(path)), readlinkSync(path))) : path;
 }

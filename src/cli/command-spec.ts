@@ -15,6 +15,8 @@ export interface CommandSpec {
   job?: true;
   engine?: true;
   trailing?: true;
+  /** The words after -- are the job's command, as --command is. */
+  trailingIsCommand?: true;
   /** Each command is loaded when it runs, so that plan does not pay for the wizard or the engine. */
   load(): Promise<Action<object>>;
 }

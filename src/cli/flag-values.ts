@@ -7,11 +7,11 @@ export function countFlag(flag: string, text: string | undefined, least: number)
 }
 
 /** In seconds. */
-export function durationFlag(flag: string, text: string | undefined): number | undefined {
+export function durationFlag(flag: string, text: string | undefined, least = 0.1): number | undefined {
   return flagValue(flag, text, (given) => {
     const seconds = parseDuration(given);
-    if (seconds >= 0.1 && seconds <= 7 * 86_400) return seconds;
-    throw new BadValue(`${given} is out of range`, 'write a duration from 0.1s to 168h');
+    if (seconds >= least && seconds <= 7 * 86_400) return seconds;
+    throw new BadValue(`${given} is out of range`, `write a duration from ${least}s to 168h`);
   });
 }
 

@@ -6,7 +6,7 @@ import type { Draft } from '../config/draft.js';
 import { formatMount, parseMount } from '../config/mount.js';
 import { presetPatch, readPreset } from '../config/presets.js';
 import { splitAssignment } from '../config/schema.js';
-import { looksSecret } from '../config/variables.js';
+import { looksSecret } from '../config/secrets.js';
 import { rebaseSource } from '../targets/target.js';
 import type { CommonOptions, Context } from './context.js';
 
@@ -14,7 +14,7 @@ export interface JobOptions extends CommonOptions {
   preset?: string;
   loader?: string;
   image?: string;
-  command?: string;
+  command?: string | string[];
   mount?: string[];
   env?: string[];
   samples?: string;

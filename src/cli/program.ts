@@ -60,8 +60,12 @@ function buildProgram(context: Context, first: string | undefined, finished: (ex
     if (spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
     if (spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
     command.action(async () => {
-      const operands = operandsOf(spec, command, context.trailing);
-      finished(await (await spec.load())(context, command.optsWithGlobals(), operands));
+      const { trailing } = context;
+      // With no operand before it, as in `emit -- run`, the -- only ends the flags.
+      const isCommand =
+        spec.trailingIsCommand && trailing?.length && command.args.length === command.registeredArguments.length;
+      const options = { ...command.optsWithGlobals(), ...(isCommand && { command: trailing }) };
+      finished(await (await spec.load())(context, options, operandsOf(spec, command, isCommand ? [] : trailing)));
     });
   }
   return program;

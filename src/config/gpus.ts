@@ -1,6 +1,6 @@
 import { BadValue } from '../base/finding.js';
 import { quoted } from '../base/words.js';
-import type { Gpus, Job } from './job.js';
+import type { Gpus, GpuVendor, Job } from './job.js';
 
 const FORMS = 'write a count (2), all, or ids (device=1,3 or [1, 3])';
 
@@ -38,4 +38,10 @@ export function isGpuDevice(device: string): boolean {
 /** A name such as nvidia.com/gpu=all, as opposed to a path under /dev. */
 export function isCdiDevice(device: string): boolean {
   return /^[\w.-]+\/[\w.-]+=/.test(device);
+}
+
+/** The config's word, or else what its devices show. undefined: nothing says, so NVIDIA's are meant. */
+export function gpuVendorOf({ gpu_vendor, devices }: Pick<Job, 'gpu_vendor' | 'devices'>): GpuVendor | undefined {
+  const shows = (pattern: RegExp): boolean => devices.some((device) => pattern.test(device));
+  return gpu_vendor ?? (shows(/^\/dev\/kfd|^amd\.com/) ? 'amd' : shows(/^intel\.com\/gpu/) ? 'intel' : undefined);
 }

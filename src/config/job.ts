@@ -3,6 +3,8 @@ export interface Job {
   name?: string | undefined;
   image?: string | undefined;
   build?: Build | undefined;
+  /** Such as linux/amd64. */
+  platform?: string | undefined;
   entrypoint?: string[] | undefined;
   command?: string[] | undefined;
   workdir?: string | undefined;
@@ -19,7 +21,9 @@ export interface Job {
   /** Seconds. */
   stop_grace_period?: number | undefined;
   compose: Record<string, unknown>;
+  docker?: { runtime?: string | undefined } | undefined;
   gpus: Gpus;
+  gpu_vendor?: GpuVendor | undefined;
   ranks: number;
   nodes: number;
   ipc: 'private' | 'host';
@@ -32,6 +36,8 @@ export interface Job {
   epochs: number;
   overlap: boolean;
   loaders: Loader[];
+  /** Seen in a real run, and explained by no loader. */
+  extra?: Amounts | undefined;
   limits: FixedLimits;
   host: Host;
   outputs: Partial<Record<Target, string | undefined>>;
@@ -41,6 +47,9 @@ export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer']
 export type Target = (typeof TARGETS)[number];
 
 export type Gpus = number | 'all' | string[];
+
+export const GPU_VENDORS = ['nvidia', 'amd', 'intel'] as const;
+export type GpuVendor = (typeof GPU_VENDORS)[number];
 
 export interface Build {
   context: string;
@@ -108,6 +117,11 @@ export type LimitName = (typeof LIMIT_NAMES)[number];
 
 export type FixedLimits = Partial<Record<LimitName, number | undefined>>;
 
+/** The resources whose use can be read while a job runs. */
+export const WATCHED = ['shm', 'nofile', 'maps', 'memory', 'pids'] as const;
+export type WatchedResource = (typeof WATCHED)[number];
+export type Amounts = Partial<Record<WatchedResource, number | undefined>>;
+
 export type HardLimitKey = 'nofile_max' | 'memlock_max';
 
 /** Facts about the machine that runs the job: recorded in the file, or read from an engine. */
@@ -123,7 +137,7 @@ export interface Host {
   podman?: boolean | undefined;
 }
 
-export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima'] as const;
+export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima', 'wsl'] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
 export const DEFAULT_FILE = 'trainrun.yaml';

@@ -17,8 +17,8 @@ import {
 } from './combinators.js';
 import { parseCommand } from './command.js';
 import { gpuCount, parseGpuIds, parseGpus } from './gpus.js';
-import type { LimitName, Target } from './job.js';
-import { type Job, MOST_OPEN_FILES, PLATFORMS } from './job.js';
+import type { LimitName, Target, WatchedResource } from './job.js';
+import { GPU_VENDORS, type Job, MOST_OPEN_FILES, PLATFORMS } from './job.js';
 import { anyText, choice, count, flag, largeSize, leaf, matching, size, sizeOrUnlimited } from './leaves.js';
 import { loaders, MOST_SAMPLES } from './loader-schema.js';
 import { parseMount } from './mount.js';
@@ -101,6 +101,14 @@ const limits = section({
   pids: optional(count(1, 4_194_304, '4096'), 'A limit on processes and threads.'),
 } satisfies Record<LimitName, unknown>);
 
+const extra = section({
+  shm: optional(size, 'In /dev/shm. It counts as RAM too.'),
+  nofile: optional(count(0, 2 ** 31, '320'), 'Open files, in the fullest process.'),
+  maps: optional(count(0, 2 ** 31, '400'), 'Memory maps, in the fullest process.'),
+  memory: optional(size, 'RAM, besides that in /dev/shm.'),
+  pids: optional(count(0, 4_194_304, '64'), 'Processes and threads.'),
+} satisfies Record<WatchedResource, unknown>);
+
 const host = section({
   memory: optional(largeSize, "The machine's RAM."),
   nofile_max: optional(count(16, 2 ** 31, '20000'), 'The most open files that the engine can grant.'),
@@ -129,6 +137,10 @@ const KEYS = {
   name: optional(matching(/^[^\n]{1,200}$/, 'a name', 'resnet50'), "The job's name. Default: the folder's."),
   image: optional(leaf(parseImage, 'pytorch/pytorch'), 'The image to run, or the tag to give a build.'),
   build: optional(build, 'Build the image from a Dockerfile.'),
+  platform: optional(
+    matching(/^\w+(\/\w+){0,2}$/, 'a platform', 'linux/amd64'),
+    "The image's platform, as in Compose.",
+  ),
   entrypoint: optional(words, "Replaces the image's entrypoint."),
   command: optional(words, 'A list of words, or a string that is split into words. No shell runs it.'),
   workdir: optional(matching(/^\//, 'an absolute path', '/workspace'), 'The working folder in the container.'),
@@ -152,7 +164,12 @@ const KEYS = {
     'How long a stop waits before it kills.',
   ),
   compose: optional(mapping(conversion((value) => value)), 'Other keys for the emitted Compose service.'),
+  docker: optional(
+    section({ runtime: optional(matching(/^\w[\w.-]*$/, 'a runtime', 'nvidia'), 'As docker run --runtime.') }),
+    'Settings that only Docker has.',
+  ),
   gpus: optional(gpus, 'A count, all, or a list of ids. Default: 0.'),
+  gpu_vendor: optional(choice(...GPU_VENDORS), 'Who made the GPUs. Default: what devices shows, or nvidia.'),
   ranks: optional(count(1, 1024, '4'), 'Training processes on each machine. Default: one for each GPU.'),
   nodes: optional(count(1, 100_000, '2'), 'Machines. Default: 1.'),
   ipc: optional(choice('private', 'host'), "private: a /dev/shm of its own. host: the machine's."),
@@ -168,6 +185,7 @@ const KEYS = {
   epochs: optional(count(1, 1e9, '90'), 'Epochs in a run. Later ones cost a little more than the first. Default: 1.'),
   overlap: optional(flag, 'Whether loaders may run at the same time. Default: true.'),
   loaders: required(loaders, "The script's DataLoaders, by name. They describe the script and do not change it."),
+  extra: optional(extra, 'Use that was seen in a real run, and that no loader explains.'),
   limits: optional(limits, 'Fixed grants, which are compared with the needs.'),
   host: optional(host, 'Facts about the machine that runs the job.'),
   outputs: optional(outputs, 'The files that trainrun emit keeps fresh.'),

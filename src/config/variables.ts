@@ -43,10 +43,3 @@ export function formatVariable({ name, fallback }: Variable): string {
 export function hasVariables(text: string): boolean {
   return text.search(VARIABLE) >= 0;
 }
-
-/** Whether a value should be kept out of files, going by its name or by a password in a URL. */
-export function looksSecret(name: string, value: string): boolean {
-  const secretName =
-    /(^|_)(API_?KEY|(ACCESS|SECRET|PRIVATE|AUTH)_KEY|SECRET|PASSWORD|PASSWD)$|(?<!^(EOS|BOS|PAD|UNK|SEP|CLS|MASK))_TOKEN$/i;
-  return value !== '' && (secretName.test(name) || /:\/\/[^\s/:@]+:[^\s/@]+@/.test(value));
-}

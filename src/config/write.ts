@@ -29,6 +29,7 @@ const COMMENTS: Record<string, string> = {
   'loaders.*.batch_size': 'For one rank.',
   'loaders.*.sample': 'What one __getitem__ returns; the largest, where sizes vary.',
   'loaders.*.keep': 'What the loop holds on to.',
+  extra: '\nSeen in a real run, and explained by no loader. It is added to the needs.',
   limits: 'Fixed grants, which are compared with the needs.',
   host: '\nFacts about the machine that runs the job.',
   outputs: '\nThe files that `trainrun emit` keeps fresh.',

@@ -1,15 +1,17 @@
-export type CauseName =
-  | 'shm'
-  | 'nccl_shm'
-  | 'nofile'
-  | 'max_map_count'
-  | 'oom'
-  | 'pinned'
-  | 'memlock'
-  | 'pids'
-  | 'seccomp'
-  | 'config'
-  | 'not_limits';
+export const CAUSE_NAMES = [
+  'shm',
+  'nccl_shm',
+  'nofile',
+  'max_map_count',
+  'oom',
+  'pinned',
+  'memlock',
+  'pids',
+  'seccomp',
+  'config',
+  'not_limits',
+] as const;
+export type CauseName = (typeof CAUSE_NAMES)[number];
 
 export const CONFIDENCES = ['certain', 'likely', 'possible'] as const;
 export type Confidence = (typeof CONFIDENCES)[number];
@@ -22,6 +24,8 @@ export interface Evidence {
 
 export interface Cause {
   cause: CauseName;
+  /** Where that says more than `cause`. */
+  kind?: 'cancelled' | undefined;
   confidence: Confidence;
   /** What happened, in a sentence. */
   summary: string;

@@ -1,18 +1,34 @@
+import { formatDuration } from '../base/units.js';
+import type { Amounts, WatchedResource } from '../config/job.js';
 import { formatAmount, titleOf } from '../sizing/resources.js';
-import type { Amounts, WatchedResource } from '../watch/reading.js';
-import { type Cause, type CauseName, CONFIDENCES, type Confidence } from './cause.js';
-import { type Circumstances, REMEDIES } from './remedy.js';
-import type { Hit } from './scanner.js';
-
-/** What the engine and the kernel saw of a job that has ended. */
+import { isNear } from '../watch/watcher.js';
+import type { Cause, CauseName, Confidence, Evidence } from './cause.js';
+import { CONFIDENCES } from './cause.js';
+import type { Stop } from './other-causes.js';
+import { causeBesidesLimits, killedFromOutside, stopCause } from './other-causes.js';
+import type { Circumstances } from './remedy.js';
+import { REMEDIES } from './remedy.js';
+import type { LogClue } from './scanner.js';
+/** What the runtime and the record know of a job besides its log. Whatever was not seen is undefined. */
 export interface ExitInfo extends Circumstances {
+  /** undefined: it is still running, or nobody saw its end. */
   exitCode?: number | undefined;
+  /** Whether any of its processes was ever killed for lack of memory. */
   oomKilled?: boolean | undefined;
-  refusedForks?: number | undefined;
+  /** How long before the end the last such kill, and the last refused fork, were. */
+  oomKillSecondsAgo?: number | undefined;
+  refusedForkSecondsAgo?: number | undefined;
   peaks?: Amounts | undefined;
+  /** The peaks of its last minute. undefined if that was not watched. */
+  lastPeaks?: Amounts | undefined;
+  stop?: Stop | undefined;
 }
 
-type Candidate = Pick<Cause, 'cause' | 'confidence' | 'evidence'> & Pick<Hit['signature'], 'role' | 'summary' | 'fix'>;
+type Candidate = Pick<Cause, 'cause' | 'confidence' | 'evidence'> &
+  Pick<LogClue, 'role' | 'summary' | 'fix'> & {
+    /** The job went on after it. */
+    old?: boolean | undefined;
+  };
 
 const RESOURCE_OF: Partial<Record<CauseName, WatchedResource>> = {
   shm: 'shm',
@@ -22,12 +38,36 @@ const RESOURCE_OF: Partial<Record<CauseName, WatchedResource>> = {
   oom: 'memory',
   pids: 'pids',
 };
-const ROLE_RANK = { notice: 1, echo: 2 };
-const FULL = 0.95;
+const CAUSES_WITH_PEAKS = ['shm', 'nofile', 'max_map_count', 'oom', 'pids'] as const;
+const ROLE_RANK = { notice: 1, echo: 2, exception: 3 };
+/** A job that outlives an event by this long did not simply die of it. */
+const RECENT_SECONDS = 3;
+const SIGKILL_EXIT = 137;
 
-/** The causes of a failure, likeliest first. A root cause drives out the echoes of any other. */
-export function diagnose(hits: Hit[], exit: ExitInfo = {}): Cause[] {
-  const all = [...hits.flatMap(fromHit), ...fromKernel(exit)].filter((candidate) => !isRuledOut(candidate, exit));
+/** The causes of a failure, likeliest first; none where it is unknown. A root cause drives out the echoes of any other. */
+export function diagnose(clues: LogClue[], exit: ExitInfo = {}): Cause[] {
+  const fromLog = clues.filter(({ role }) => role !== 'exception').flatMap(fromClue);
+  const all = [...fromLog, ...fromKernel(exit, fromLog)].filter((candidate) => !isRuledOut(candidate, exit));
+  const current = all.filter(({ old }) => !old);
+  const causes = causesAmong(current, exit);
+  const earlier = causesAmong(
+    all.filter(({ old }) => old),
+    exit,
+  ).filter(({ cause }) => !causes.some((one) => one.cause === cause));
+
+  const stopped = exit.stop && stopCause(exit.stop);
+  // A hang has a cause of its own, which matters more than the stop that ended it.
+  if (stopped) return exit.stop?.by === 'hang' ? [...causes, stopped] : [stopped, ...causes];
+  if (causes.length > 0)
+    return [...causes, ...(causes[0]?.confidence === 'possible' ? [...killedFromOutside(exit), ...earlier] : [])];
+  const exception = clues.findLast(({ role }) => role === 'exception');
+  const other = exit.exitCode || earlier.length > 0 ? causeBesidesLimits(exit, exception) : undefined;
+  return other && other.confidence !== 'possible'
+    ? [other, ...earlier]
+    : [...earlier, ...(other && earlier.length === 0 ? [other] : [])];
+}
+
+function causesAmong(all: Candidate[], exit: ExitInfo): Cause[] {
   const roots = all.filter(({ role }) => !role);
   const rankOf = ({ role, confidence }: Candidate): number =>
     (role ? ROLE_RANK[role] : 0) * 10 + CONFIDENCES.indexOf(confidence);
@@ -36,101 +76,112 @@ export function diagnose(hits: Hit[], exit: ExitInfo = {}): Cause[] {
     .sort((a, b) => rankOf(a) - rankOf(b));
   const isSettled = ranked[0]?.confidence !== 'possible' && !ranked[0]?.role;
 
-  const causes = [...new Set(ranked.map(({ cause }) => cause))].flatMap((name): Cause | [] => {
+  return [...new Set(ranked.map(({ cause }) => cause))].flatMap((name): Cause | [] => {
     const same = ranked.filter(({ cause }) => cause === name);
     const best = same[0] as Candidate;
-    const seen = peakEvidence(name, exit);
-    const confidence =
-      seen.full && best.evidence.some(({ line }) => line > 0) ? raised(best.confidence) : best.confidence;
-    if (isSettled && confidence === 'possible') return [];
+    const isConfirmed = !best.old && isFull(name, exit.lastPeaks, exit) && best.evidence.some(({ line }) => line > 0);
+    const confidence = best.old ? 'possible' : isConfirmed ? raised(best.confidence) : best.confidence;
+    if (isSettled && !best.old && confidence === 'possible') return [];
     const fix = best.fix ?? REMEDIES[name].fix(exit);
+    const summary = best.summary ?? REMEDIES[name].summary;
     const logged = same
       .flatMap((candidate) => candidate.evidence)
       .filter((one, index, list) => list.findIndex(({ text }) => text === one.text) === index);
     return {
       cause: name,
       confidence,
-      summary: best.summary ?? REMEDIES[name].summary,
-      evidence: [...logged.slice(0, 3), ...seen.evidence],
-      fix: confidence === 'possible' ? `to settle it, ${REMEDIES[name].settle}\n${fix}` : fix,
+      summary: best.old
+        ? `earlier, ${summary}; the job went on, so that may not be what ended it`
+        : confidence === 'possible'
+          ? `possibly, ${summary}`
+          : summary,
+      evidence: [...logged.slice(0, 3), ...peakEvidence(name, exit)],
+      fix: confidence === 'possible' && !best.old ? `to settle it, ${REMEDIES[name].settle}\n${fix}` : fix,
     };
   });
-  return causes.length > 0 || !exit.exitCode ? causes : [blameless(exit)];
 }
 
-/** The watched resource that the log has named for certain, if any. */
-export function exhaustedIn(hits: Hit[]): 'shm' | 'nofile' | undefined {
-  const named = hits
-    .map(({ signature }) => signature)
-    .filter(({ role, confidence }) => !role && confidence === 'certain');
-  return (['shm', 'nofile'] as const).find((name) => named.some(({ cause }) => cause === name));
+function fromClue({ cause, confidence, or, role, summary, fix, evidence, old }: LogClue): Candidate[] {
+  const common = { confidence, evidence, role, old };
+  return [{ ...common, cause, summary, fix }, ...(or ? [{ ...common, cause: or }] : [])];
 }
 
-function fromHit({ signature: { cause, confidence, or, role, summary, fix }, evidence }: Hit): Candidate[] {
-  const common = { confidence, evidence, ...(role && { role }) };
-  return [
-    { ...common, cause, ...(summary && { summary }), ...(fix && { fix }) },
-    ...(or ? [{ ...common, cause: or }] : []),
-  ];
-}
-
-function fromKernel(exit: ExitInfo): Candidate[] {
-  const fact = (cause: CauseName, confidence: Confidence, text: string): Candidate => ({
+function fromKernel(exit: ExitInfo, fromLog: Candidate[]): Candidate[] {
+  const fact = (cause: CauseName, confidence: Confidence, text: string, more: Partial<Candidate> = {}): Candidate => ({
     cause,
     confidence,
     evidence: text ? [{ line: 0, text }] : [],
+    ...more,
   });
-  const full = (['shm', 'nofile', 'max_map_count', 'oom', 'pids'] as const).filter(
-    (cause) => exit.exitCode && peakEvidence(cause, exit).full,
-  );
-  return [
-    ...(exit.oomKilled ? [fact('oom', 'certain', 'the kernel killed a process for lack of memory (OOMKilled)')] : []),
-    ...(exit.refusedForks ? [fact('pids', 'certain', 'the kernel refused a new process or thread (pids.events)')] : []),
-    ...(exit.exitCode === 135
-      ? [{ ...fact('shm', 'possible', 'exit code 135 is a bus error'), role: 'echo' as const }]
-      : []),
-    ...full.map((cause) => ({ ...fact(cause, 'possible', ''), role: 'echo' as const })),
-  ];
+  /** The kernel's word that it happened, which ties it to the end only by its time, or by the log. */
+  const event = (cause: CauseName, text: string, secondsAgo: number | undefined, endedIt: boolean): Candidate => {
+    const isTied = endedIt || fromLog.some((one) => one.cause === cause && !one.old);
+    if (isTied || (secondsAgo !== undefined && secondsAgo <= RECENT_SECONDS))
+      return fact(cause, isTied ? 'certain' : 'likely', text);
+    if (secondsAgo === undefined) return fact(cause, 'possible', `${text}, at a time that is not known`);
+    return fact(cause, 'possible', `${text}, ${formatDuration(secondsAgo)} before the end`, { old: true });
+  };
+
+  const { exitCode, oomKillSecondsAgo, refusedForkSecondsAgo } = exit;
+  const wasKilled = exitCode === SIGKILL_EXIT && !exit.stop;
+  const facts: Candidate[] = [];
+  if (exit.oomKilled || oomKillSecondsAgo !== undefined) {
+    // An old kill that was counted says nothing of a later SIGKILL, unless RAM was full again.
+    const endedIt = wasKilled && ((oomKillSecondsAgo ?? 0) <= RECENT_SECONDS || isFull('oom', exit.lastPeaks, exit));
+    facts.push(event('oom', 'the kernel killed a process for lack of memory (OOMKilled)', oomKillSecondsAgo, endedIt));
+  }
+  if (refusedForkSecondsAgo !== undefined)
+    facts.push(event('pids', 'the kernel refused a new process or thread (pids.events)', refusedForkSecondsAgo, false));
+  if (wasKilled)
+    facts.push(
+      fact('oom', 'possible', 'exit code 137 is a SIGKILL, which is how the kernel ends a job that is out of memory', {
+        role: 'echo',
+      }),
+    );
+  if (exitCode === 135) facts.push(fact('shm', 'possible', 'exit code 135 is a bus error', { role: 'echo' }));
+  for (const cause of CAUSES_WITH_PEAKS.filter((one) => exitCode && isFull(one, exit.peaks, exit)))
+    facts.push(fact(cause, 'possible', '', { role: 'echo', old: !isFull(cause, exit.lastPeaks ?? exit.peaks, exit) }));
+  return facts;
 }
 
-/** A guess from the log gives way to what the engine knows. */
+/** A guess gives way only to evidence. */
 function isRuledOut({ cause, confidence, role }: Candidate, exit: ExitInfo): boolean {
   if (confidence !== 'possible') return false;
-  if (cause === 'oom') return exit.oomKilled === false && role === 'echo' && !peakEvidence(cause, exit).full;
-  return cause === 'seccomp' && Boolean(exit.refusedForks);
+  if (cause === 'oom' && role === 'echo') {
+    const hadRoom = exit.lastPeaks?.memory !== undefined && !isFull(cause, exit.peaks, exit);
+    return Boolean(exit.stop?.killed) || (exit.oomKilled === false && hadRoom);
+  }
+  return cause === 'seccomp' && exit.refusedForkSecondsAgo !== undefined;
 }
 
-function peakEvidence(cause: CauseName, { peaks, limits }: ExitInfo): { full: boolean; evidence: Cause['evidence'] } {
+function isFull(cause: CauseName, peaks: Amounts | undefined, exit: ExitInfo): boolean {
   const name = RESOURCE_OF[cause];
-  const [peak, limit] = name ? [peaks?.[name], limits?.[name]] : [];
-  if (!name || limit === undefined) return { full: false, evidence: [] };
-  const full = peak !== undefined && peak >= FULL * limit;
+  return Boolean(name && isNear({ used: peaks?.[name] ?? 0, limit: ceilingFor(name, exit) ?? null }));
+}
+
+function ceilingFor(name: WatchedResource, { limits, ram }: ExitInfo): number | undefined {
+  return limits?.[name] ?? (name === 'memory' ? ram : undefined);
+}
+
+function peakEvidence(cause: CauseName, exit: ExitInfo): Evidence[] {
+  const name = RESOURCE_OF[cause];
+  if (!name) return [];
+  const [peak = 0, ceiling = 0, limit] = [exit.peaks?.[name], ceilingFor(name, exit), exit.limits?.[name]];
+  if (isFull(cause, exit.peaks, exit))
+    return [
+      { line: 0, text: `${titleOf(name)} reached ${formatAmount(name, peak)} of ${formatAmount(name, ceiling)}` },
+    ];
   // The last moments fall between two samples, so a low peak is no evidence either way.
-  const text = full
-    ? `${titleOf(name)} reached ${formatAmount(name, peak)} of ${formatAmount(name, limit)}`
-    : `the limit on ${titleOf(name)} was ${formatAmount(name, limit)}`;
-  return { full, evidence: [{ line: 0, text }] };
+  return limit === undefined
+    ? []
+    : [{ line: 0, text: `the limit on ${titleOf(name)} was ${formatAmount(name, limit)}` }];
+}
+
+/** The watched resource that a cause is about, if any. */
+export function resourceOf({ cause }: Pick<Cause, 'cause'>): WatchedResource | undefined {
+  return RESOURCE_OF[cause];
 }
 
 function raised(confidence: Confidence): Confidence {
   return confidence === 'possible' ? 'likely' : 'certain';
-}
-
-function blameless({ exitCode = 0, peaks }: ExitInfo): Cause {
-  const watched = Object.keys(peaks ?? {}).length > 0;
-  const signal = {
-    137: 'killed from outside (SIGKILL)',
-    143: 'stopped from outside (SIGTERM)',
-    139: 'ended by a segmentation fault',
-    130: 'interrupted',
-  }[exitCode];
-  const missing = { 126: 'its command cannot be run', 127: 'its command was not found in the image' }[exitCode];
-  const text = `exit code ${exitCode}, no out-of-memory kill, and nothing in the log names a limit${watched ? '; no peak came near one' : ''}`;
-  return {
-    cause: 'not_limits',
-    confidence: 'likely',
-    summary: `${REMEDIES.not_limits.summary}${signal ? `: the job was ${signal}` : ''}${missing ? `: ${missing}` : ''}`,
-    evidence: [{ line: 0, text }],
-    fix: missing ? 'check command, entrypoint and the image' : '',
-  };
 }

@@ -1,5 +1,5 @@
 import { formatCount, formatSize } from '../base/units.js';
-import type { Job, LimitName } from '../config/job.js';
+import type { Amounts, Job, LimitName } from '../config/job.js';
 import { MOST_OPEN_FILES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { GUESSED_SHM, recommendedLimit } from '../sizing/recommend.js';
@@ -8,8 +8,8 @@ import { raiseMapLimit } from '../sizing/resources/maps.js';
 import { MORE_RAM } from '../sizing/resources/memory.js';
 import { RAISE_ENGINE_NOFILE } from '../sizing/resources/nofile.js';
 import { PODMAN_PIDS } from '../sizing/resources/pids.js';
+import { SHARED_SHM_FIX } from '../sizing/resources/shm.js';
 import { configValue, dockerFlag } from '../sizing/resources.js';
-import type { Amounts } from '../watch/reading.js';
 import type { CauseName } from './cause.js';
 
 /** Whatever is known besides the log. Every part is optional. */
@@ -18,6 +18,21 @@ export interface Circumstances {
   plan?: Plan | undefined;
   /** The limits that the job ran under. */
   limits?: Amounts | undefined;
+  /** The machine's RAM. */
+  ram?: number | undefined;
+  /** Its /dev/shm was the host's, or another container's. */
+  sharesShm?: boolean | undefined;
+  /** What the user has done already, and so must not be told to do. */
+  history?: History | undefined;
+}
+
+interface History {
+  /** There is a record to learn from. */
+  recorded: boolean;
+  /** The command that wrote the config just before the run. */
+  sizedBy?: 'measure' | 'report' | undefined;
+  /** The config has been corrected from this run. */
+  corrected?: boolean | undefined;
 }
 
 interface Remedy {
@@ -29,10 +44,13 @@ interface Remedy {
 
 const MEASURE = 'trainrun measure --write finds what the job really needs';
 
+export const OUTGROWN_AGAIN =
+  'the config was corrected from the run before, and the job outgrew it again: look in the curve for something that grows without end';
+
 export const REMEDIES: Record<CauseName, Remedy> = {
   shm: {
     summary: '/dev/shm ran out',
-    settle: 'run df -h /dev/shm in the container while the job runs, or trainrun top',
+    settle: 'run df -h /dev/shm in the container while the job runs',
     fix: shmFix,
   },
   nccl_shm: {
@@ -42,8 +60,8 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   },
   nofile: {
     summary: 'a process ran out of open files',
-    settle: 'run ulimit -n in the container, or trainrun top',
-    fix({ job, plan, limits }) {
+    settle: 'run ulimit -n in the container',
+    fix({ job, plan, limits, history }) {
       const had = limits?.nofile ?? job?.limits.nofile ?? 0;
       const value = Math.min(
         job?.host.nofile_max ?? MOST_OPEN_FILES,
@@ -53,14 +71,14 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         value > had ? setLimit('nofile', value) : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
       return lines(
         change,
-        needLine(plan?.limits.nofile.need, had, formatCount),
+        needLine(plan?.limits.nofile.need, had, formatCount, history),
         `if it dies late in an epoch, ${CLONE_FIX}; if at once, ${ONE_TENSOR_FIX}`,
       );
     },
   },
   max_map_count: {
     summary: 'a process ran out of memory maps (vm.max_map_count), not out of memory',
-    settle: 'run trainrun top, or compare wc -l /proc/PID/maps with sysctl vm.max_map_count',
+    settle: 'run wc -l /proc/PID/maps, and compare that with sysctl vm.max_map_count',
     fix: ({ job, plan, limits }) =>
       lines(
         CLONE_FIX,
@@ -70,8 +88,8 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   },
   oom: {
     summary: 'RAM ran out',
-    settle: "run docker inspect -f '{{.State.OOMKilled}}' CONTAINER, or dmesg | grep -i oom on the host",
-    fix({ job, plan, limits }) {
+    settle: 'run dmesg | grep -i oom on the host',
+    fix({ job, plan, limits, history }) {
       const had = limits ? limits.memory : job?.limits.memory;
       const need = plan?.limits.memory.need;
       const less = 'or use fewer workers (trainrun fit --memory): pages in /dev/shm count as RAM';
@@ -86,7 +104,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
           less,
         );
       const value = recommendedLimit('memory', plan?.limits.memory ?? { need: 0 }, had);
-      return lines(setLimit('memory', value), needLine(need, had ?? 0, formatSize), less);
+      return lines(setLimit('memory', value), needLine(need, had ?? 0, formatSize, history), less);
     },
   },
   pinned: {
@@ -127,20 +145,19 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   },
   not_limits: {
     summary: "the container's limits were not the cause",
-    settle: 'run again under trainrun up, which shows each peak against its limit',
+    settle: 'run the job alone, and read what it prints first',
     fix: () => "read the job's last lines",
   },
 };
 
-function shmFix({ job, plan, limits }: Circumstances): string {
-  if (job?.ipc === 'host')
-    return "the job uses the host's /dev/shm: free that, or write ipc: private for a --shm-size of its own";
+function shmFix({ job, plan, limits, sharesShm = job?.ipc === 'host', history }: Circumstances): string {
+  if (sharesShm) return SHARED_SHM_FIX;
   const had = limits?.shm ?? job?.limits.shm ?? 0;
   const need = plan?.limits.shm.need;
   const size = recommendedLimit('shm', plan?.limits.shm ?? { need: 0, grant: GUESSED_SHM }, had);
   return lines(
     setLimit('shm', size),
-    needLine(need, had, formatSize),
+    needLine(need, had, formatSize, history),
     'it takes a new container; if the size cannot change, see trainrun fit',
   );
 }
@@ -149,11 +166,22 @@ function setLimit(name: LimitName, value: number): string {
   return `use ${dockerFlag(name, value)}; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }`;
 }
 
-function needLine(need: number | undefined, had: number, format: (amount: number) => string): string {
+function needLine(
+  need: number | undefined,
+  had: number,
+  format: (amount: number) => string,
+  history: History | undefined,
+): string {
   if (need === undefined) return `that figure is a guess: ${MEASURE}`;
-  return need > had
-    ? `by its config, the job needs ${format(need)}`
-    : `the config accounts for only ${format(need)}: ${MEASURE}`;
+  if (history?.corrected) return 'the config has been corrected from this run';
+  const correct =
+    history?.sizedBy === 'report'
+      ? OUTGROWN_AGAIN
+      : history?.recorded
+        ? 'trainrun report --write corrects it from this run'
+        : MEASURE;
+  if (need <= had) return `the config accounts for only ${format(need)}: ${correct}`;
+  return `by its config, the job needs ${format(need)}`;
 }
 
 function lines(...parts: string[]): string {

@@ -3,18 +3,30 @@ import { KiB } from '../base/units.js';
 import type { Evidence } from './cause.js';
 import { Cues, LETTERS, SIX_LETTERS, slotOf } from './cues.js';
 import { cleanLine, signatureOf } from './match.js';
+import { progressIn } from './progress.js';
 import { SIGNATURES, type Signature } from './signatures.js';
 
-export interface Hit {
-  signature: Signature;
+/** A signature that the log showed, as plain data that a record can keep. */
+export interface LogClue extends Omit<Signature, 'cues' | 'line' | 'after'> {
   evidence: Evidence[];
+  /** The job went on after its last line. */
+  old?: boolean | undefined;
+  /** It was raised while a worker sent a batch. The worker carries on, and the loop waits for that batch for ever. */
+  lostBatch?: boolean | undefined;
+}
+
+interface Hit {
+  evidence: Evidence[];
+  lastLine: number;
+  /** `busySeconds` at that line. */
+  lastSecond: number;
+  lostBatch: boolean;
 }
 
 /** How much of a long line is looked at on each side of a cue, and how much of the lines before. */
 const REACH = 700;
 const CONTEXT = 3 * KiB;
-const KEPT = 2 * REACH + CONTEXT;
-const WINDOW = 256 * KiB;
+const WINDOW = 1024 * KiB;
 const MOST_EVIDENCE = 3;
 /** A line that keeps coming is matched this many times, and after that only now and then. */
 const REPEATS = 256;
@@ -22,10 +34,23 @@ const NOW_AND_THEN = 4096;
 /** Bytes at a line's end that may hold the start of a cue. */
 const WRAPPED = 16;
 
+/** A job has gone on once it has printed in this many later seconds; or, where a log has no times, this many lines. */
+const WENT_ON_SECONDS = 30;
+const WENT_ON_LINES = 5000;
+/** Kept when the window slides: a line's context, and the log's last word of its progress. */
+const TAIL = 64 * KiB;
+const SENDING = /queues\.py.{0,40}_feed|resource_sharer\.py.{0,40}_serve/;
+/** An exception in the clean-up after another is not the script's own. */
+const FOLLOWS_ANOTHER = /exception ignored|during handling of|direct cause of|in __del__/i;
+
 /** Reads a log of any length, with lines of any length, in a fixed amount of memory. */
 export class LogScanner {
   private readonly cues = new Cues(SIGNATURES.flatMap((signature) => signature.cues.split('|')));
-  private readonly found = new Map<Signature, Evidence[]>();
+  private readonly found = new Map<Signature, Hit>();
+  private readonly hitOfSlot = new Map<number, Hit>();
+  /** The seconds in which something was printed, and the last of them. */
+  private busySeconds = 0;
+  private second: number | undefined;
   private readonly repeats = new Uint32Array(2 ** 16);
   private readonly window = Buffer.allocUnsafe(WINDOW);
   private filled = 0;
@@ -37,7 +62,12 @@ export class LogScanner {
   private cueAt = -1;
   private utf16: { decode(chunk: Buffer, options: { stream: true }): string } | null | undefined;
 
-  write(chunk: Buffer): void {
+  /** `time` is when it was written, in milliseconds. */
+  write(chunk: Buffer, time?: number): void {
+    if (time !== undefined && Math.floor(time / 1000) !== this.second) {
+      this.second = Math.floor(time / 1000);
+      this.busySeconds++;
+    }
     if (this.utf16 === undefined && chunk.length > 0) {
       const encoding = sniffEncoding(chunk);
       this.utf16 = encoding === 'utf-8' ? null : new TextDecoder(encoding);
@@ -53,15 +83,32 @@ export class LogScanner {
   }
 
   /** What has been recognised so far, an unfinished last line included. */
-  hits(): Hit[] {
+  clues(): LogClue[] {
     if (this.cueAt >= 0) this.examine(this.cueAt, this.filled, this.line);
-    return [...this.found].map(([signature, evidence]) => ({ signature, evidence }));
+    const wentOn = ({ lastLine, lastSecond }: Hit): boolean =>
+      this.second === undefined
+        ? this.line - lastLine > WENT_ON_LINES
+        : this.busySeconds - lastSecond > WENT_ON_SECONDS;
+    const found = [...this.found].filter(([{ role }, hit]) => role !== 'exception' || !wentOn(hit));
+    const exceptionAt = found.find(([{ role }]) => role === 'exception')?.[1].lastLine ?? 0;
+    return found.map(([{ cues: _cues, line: _line, after: _after, ...meaning }, hit]) => ({
+      ...meaning,
+      evidence: [...hit.evidence],
+      // A worker's exception is announced before it is printed.
+      ...((wentOn(hit) || (hit.lastLine < exceptionAt && meaning.cause !== 'not_limits')) && { old: true }),
+      ...(hit.lostBatch && { lostBatch: true }),
+    }));
+  }
+
+  /** How far the run had come, from 0 to 1, where the end of the log says. */
+  progress(): number | undefined {
+    return progressIn(this.window.toString('latin1', Math.max(0, this.filled - TAIL), this.filled));
   }
 
   private slide(): void {
-    this.window.copyWithin(0, WINDOW - KEPT);
-    if (this.cueAt >= 0) this.cueAt -= WINDOW - KEPT;
-    this.filled = KEPT;
+    this.window.copyWithin(0, WINDOW - TAIL);
+    if (this.cueAt >= 0) this.cueAt -= WINDOW - TAIL;
+    this.filled = TAIL;
   }
 
   private scan(from: number, to: number): void {
@@ -131,12 +178,25 @@ export class LogScanner {
     const slot = hash & 0xffff;
     const seen = (this.repeats[slot] ?? 0) + 1;
     this.repeats[slot] = seen;
-    if (seen > REPEATS && seen % NOW_AND_THEN !== 0) return;
+    if (seen > REPEATS && seen % NOW_AND_THEN !== 0) {
+      const repeated = this.hitOfSlot.get(slot);
+      if (repeated) [repeated.lastLine, repeated.lastSecond] = [line, this.busySeconds];
+      return;
+    }
 
     const raw = window.toString('utf8', start, end);
-    const signature = signatureOf(raw, window.toString('utf8', Math.max(0, start - CONTEXT), start));
-    if (!signature) return;
-    const evidence = this.found.get(signature) ?? [];
+    const before = window.toString('utf8', Math.max(0, start - CONTEXT), start);
+    const signature = signatureOf(raw, before);
+    if (!signature || (signature.role === 'exception' && FOLLOWS_ANOTHER.test(before))) return;
+    const old = this.found.get(signature);
+    const hit = Object.assign(old ?? { evidence: [] as Evidence[] }, {
+      lastLine: line,
+      lastSecond: this.busySeconds,
+      lostBatch: Boolean(old?.lostBatch) || SENDING.test(before),
+    });
+    // Of the script's exceptions, only the last can have ended it.
+    if (signature.role === 'exception') hit.evidence = [];
+    const { evidence } = hit;
     const text =
       end - start > 600 && cueAt - start > 300
         ? `...${cleanLine(window.toString('utf8', cueAt - 200, end))}`
@@ -144,6 +204,7 @@ export class LogScanner {
     const known = evidence.findIndex((earlier) => earlier.line === line || earlier.text === text);
     if (known < 0 && evidence.length < MOST_EVIDENCE)
       evidence.push({ line, text: text.length > 600 ? `${text.slice(0, 597)}...` : text });
-    this.found.set(signature, evidence);
+    this.found.set(signature, hit);
+    this.hitOfSlot.set(slot, hit);
   }
 }

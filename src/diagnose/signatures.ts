@@ -14,12 +14,15 @@ export interface Signature {
   cause: CauseName;
   confidence: Confidence;
   /** The other cause that these words can have. */
-  or?: CauseName;
-  /** An echo follows many causes and gives way to any of them. A notice is no failure by itself. */
-  role?: 'echo' | 'notice';
+  or?: CauseName | undefined;
+  /**
+   * An echo follows many causes and gives way to any of them. A notice is no failure by itself. An exception is
+   * the script's own, and shows that the job outlived what came before it.
+   */
+  role?: 'echo' | 'notice' | 'exception' | undefined;
   /** These replace the cause's usual words. */
-  summary?: string;
-  fix?: string;
+  summary?: string | undefined;
+  fix?: string | undefined;
 }
 
 const NO_SPACE = '(no space left|errno 28(?!\\d)|\\(28\\))';
@@ -615,5 +618,14 @@ export const SIGNATURES: Signature[] = [
     cause: 'nccl_shm',
     confidence: 'possible',
     role: 'echo',
+  },
+
+  {
+    cues: 'keyerror|valueerror|typeerror|indexerror|attributeerror|nameerror|assertionerror|divisionerror|importerror|modulenotfound|syntaxerror|implementederror|localerror',
+    line: '(key|value|type|index|attribute|name|assertion|zerodivision|import|modulenotfound|syntax|notimplemented|unboundlocal)error(:|$)',
+    after: 'file.{1,300},line\\d',
+    cause: 'not_limits',
+    confidence: 'likely',
+    role: 'exception',
   },
 ];

@@ -1,7 +1,7 @@
 import type { FindingCode } from '../base/finding-codes.js';
 import { dockerSize, formatCount, GiB, MiB, roundUp, sum } from '../base/units.js';
 import { plural } from '../base/words.js';
-import type { HardLimitKey, Job } from '../config/job.js';
+import type { HardLimitKey, Job, WatchedResource } from '../config/job.js';
 import type { PipelineState, Snapshot } from './pipeline.js';
 
 /** One line of a need's arithmetic. */
@@ -79,6 +79,17 @@ export function keptTerm({ loader, keptBatches }: PipelineState, each: number, e
     value: keptBatches * each,
     formula: `${formatCount(keptBatches)} more batches × ${eachInWords}`,
     kind: 'kept',
+  };
+}
+
+/** It is no part of the floor: after a death it is partly room, and not all of it was seen. */
+export function extraTerm({ extra }: Job, name: WatchedResource): UsageTerm {
+  return {
+    label: 'seen in a run, and explained by no loader',
+    value: extra?.[name] ?? 0,
+    formula: `extra.${name}`,
+    least: 0,
+    kind: 'extra',
   };
 }
 

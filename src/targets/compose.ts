@@ -1,11 +1,11 @@
 import { type Data, isData, type Path, patched, unlessEmpty, valueAt } from '../base/data.js';
 import { dockerSize } from '../base/units.js';
-import type { Build, Gpus, LimitName } from '../config/job.js';
+import type { Build, Gpus, GpuVendor, LimitName } from '../config/job.js';
 import { formatMount, sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { formatVariable, mapVariables } from '../config/variables.js';
 import { blockLines } from '../yaml/write.js';
-import { applyLimits } from './spec.js';
+import { applyLimits, dockerGpus } from './spec.js';
 import type { Emitted, TargetFormat } from './target.js';
 import {
   type EmitInput,
@@ -34,6 +34,8 @@ export const compose: TargetFormat = {
   usualFile: 'compose.yaml',
   offeredByWizard: true,
   isOwnFile: isGenerated,
+  handEditFix:
+    "put other services in compose.override.yaml, and more keys for the job's own under compose in the config",
 };
 
 function emitCompose(input: EmitInput): Emitted {
@@ -75,7 +77,8 @@ function limitKeys({ job, spec }: EmitInput): Data {
         : { mem_limit: dockerSize(value), memswap_limit: dockerSize(value) },
     pids: (value) => (deployStyle ? underDeploy({ limits: { pids: value } }) : { pids_limit: value }),
   });
-  if (spec.gpus !== 0) patches.push(underDeploy({ reservations: { devices: [gpuRequest(spec.gpus)] } }));
+  const { gpus } = dockerGpus(spec);
+  if (gpus !== 0) patches.push(underDeploy({ reservations: { devices: [gpuRequest(gpus, spec.gpuVendor)] } }));
   return patches.reduce((keys, patch) => patched(keys, patch) as Data, {});
 }
 
@@ -84,6 +87,8 @@ function serviceOf(input: EmitInput): Data {
   return {
     image: job.image && withVariables(job.image),
     build: literal(spec.build && buildOf(spec.build, base)),
+    platform: spec.platform,
+    runtime: spec.dockerRuntime,
     entrypoint: literal(spec.entrypoint),
     command: literal(spec.command),
     working_dir: literal(spec.workdir),
@@ -104,7 +109,7 @@ function serviceOf(input: EmitInput): Data {
     environment: literal(spec.env),
     ports: unlessEmpty(spec.ports.map(formatPort)),
     ...(spec.network && (isNetworkMode(spec.network) ? { network_mode: spec.network } : { networks: [spec.network] })),
-    devices: literal(unlessEmpty(spec.devices)),
+    devices: literal(unlessEmpty(dockerGpus(spec).devices)),
     cap_add: unlessEmpty(spec.capAdd),
     group_add: unlessEmpty(spec.groupAdd),
     stop_grace_period: spec.stopSeconds === undefined ? undefined : `${spec.stopSeconds}s`,
@@ -120,8 +125,8 @@ function buildOf(build: Build, base: string): Data {
   };
 }
 
-function gpuRequest(gpus: Gpus): Data {
-  return { driver: 'nvidia', ...(Array.isArray(gpus) ? { device_ids: gpus } : { count: gpus }), capabilities: ['gpu'] };
+function gpuRequest(gpus: Gpus, driver: GpuVendor = 'nvidia'): Data {
+  return { driver, ...(Array.isArray(gpus) ? { device_ids: gpus } : { count: gpus }), capabilities: ['gpu'] };
 }
 
 /** The user's lists are added to ours, so that an extra volume does not drop the mounts. */

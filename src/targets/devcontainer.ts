@@ -19,6 +19,8 @@ export const devcontainer: TargetFormat = {
   offeredByWizard: true,
   isOwnFile: () => true,
   merges: true,
+  settingsIn: (text) => (text.trim() ? flagsIn(runArgsOf(text)).map(({ joined }) => joined) : []),
+  handEditFix: 'to keep it, say so in the config: ipc: host, or a figure under limits',
 };
 
 /** A new devcontainer.json, or the existing one with the limits in its runArgs and all else untouched. */
@@ -36,7 +38,8 @@ function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Dat
   const inWorkspace = (path: string): string =>
     rebasePath(path, root)
       .replace(/^\.(?=$|\/)|^(?=\.\.)/, (dot) => `\${localWorkspaceFolder}${dot ? '' : '/'}`)
-      .replace(/^~/, `\${localEnv:HOME}`);
+      // Windows sets only the second of these, and other systems only the first.
+      .replace(/^~/, `\${localEnv:HOME}\${localEnv:USERPROFILE}`);
   const mountOf = ({ source: written, target, options }: Mount): string => {
     const source = withLocalEnv(written, findings);
     const volume = sourceKind(source) === 'volume';
@@ -87,7 +90,7 @@ function merged({ spec }: EmitInput, existing: string): Emitted {
     );
   }
   const flags = limitFlags(spec);
-  const { stale, missing } = compare(Array.isArray(settings.runArgs) ? settings.runArgs.map(String) : [], flags);
+  const { stale, missing } = compare(runArgsOf(existing), flags);
   const text = editList(existing, 'runArgs', stale, missing.flat());
   const twice = spec.gpus !== 0 && isData(settings.hostRequirements) && settings.hostRequirements.gpu;
   return {
@@ -110,14 +113,25 @@ function compare(runArgs: string[], flags: string[][]): { stale: number[]; missi
   const kindOf = (flag: string): string =>
     /^--ulimit=\w+|^--device=.*|^[^=]*/.exec(flag.replace(/^-m=/, '--memory='))?.[0] ?? '';
   const kinds = new Set([...wanted.keys()].map(kindOf));
-  const stale: number[] = [];
-  runArgs.forEach((word, index) => {
-    if (!word.startsWith('-')) return;
-    const joined = word.includes('=') ? word : `${word}=${runArgs[index + 1]}`;
-    if (wanted.delete(joined) || !(OWNED.test(joined) || kinds.has(kindOf(joined)))) return;
-    stale.push(...(joined === word ? [index] : [index, index + 1]));
-  });
+  const stale = flagsIn(runArgs)
+    .filter(({ joined }) => !wanted.delete(joined) && (OWNED.test(joined) || kinds.has(kindOf(joined))))
+    .flatMap(({ indexes }) => indexes);
   return { stale, missing: [...wanted.values()] };
+}
+
+function runArgsOf(text: string): string[] {
+  const { runArgs } = parseJsonc(text, 'devcontainer.json').data;
+  return Array.isArray(runArgs) ? runArgs.map(String) : [];
+}
+
+/** Each flag as --name=value, with the indexes of its words. */
+function flagsIn(runArgs: string[]): { joined: string; indexes: number[] }[] {
+  return runArgs.flatMap((word, index) => {
+    const value = runArgs[index + 1];
+    if (!word.startsWith('-')) return [];
+    const isWhole = word.includes('=') || value === undefined || value.startsWith('-');
+    return isWhole ? { joined: word, indexes: [index] } : { joined: `${word}=${value}`, indexes: [index, index + 1] };
+  });
 }
 
 /** A dev container's default is plain text up to a colon, so one that is a relative path or holds a colon is fixed instead. */

@@ -2,6 +2,7 @@ import { formatGpus, isGpuDevice } from '../config/gpus.js';
 import { LIMIT_NAMES } from '../config/job.js';
 import { RESOURCES } from '../sizing/resources.js';
 import type { ContainerSpec } from './spec.js';
+import { dockerGpus } from './spec.js';
 import type { TargetFormat } from './target.js';
 
 /** Only the limit and GPU flags. None holds a space or a pattern, so they pass through $(...) unharmed. */
@@ -13,10 +14,13 @@ export const flags: TargetFormat = {
 };
 
 /** Each flag with its value. */
-export function limitFlags({ limits, hostIpc, gpus, devices }: ContainerSpec): string[][] {
+export function limitFlags(spec: ContainerSpec): string[][] {
+  const { limits, hostIpc, dockerRuntime } = spec;
+  const { gpus, devices } = dockerGpus(spec);
   const flags: string[][] = [];
   if (hostIpc) flags.push(['--ipc=host']);
   for (const name of LIMIT_NAMES) if (limits[name] !== null) flags.push(...RESOURCES[name].dockerFlags(limits[name]));
+  if (dockerRuntime) flags.push([`--runtime=${dockerRuntime}`]);
   // Docker reads this value as CSV, so a list of ids needs double quotes inside the argument.
   if (gpus !== 0)
     flags.push(['--gpus', Array.isArray(gpus) && gpus.length > 1 ? `"${formatGpus(gpus)}"` : formatGpus(gpus)]);
@@ -24,8 +28,9 @@ export function limitFlags({ limits, hostIpc, gpus, devices }: ContainerSpec): s
 }
 
 /** The other flags whose values are plain words, as devcontainer.json and the run line share them. */
-export function accessFlags({ devices, network, capAdd, groupAdd }: ContainerSpec): string[][] {
+export function accessFlags({ devices, network, capAdd, groupAdd, platform }: ContainerSpec): string[][] {
   return [
+    ...(platform ? [['--platform', platform]] : []),
     ...devices.filter((device) => !isGpuOrItsDisplay(device)).map((device) => ['--device', device]),
     ...(network ? [['--network', network]] : []),
     ...capAdd.map((capability) => ['--cap-add', capability]),

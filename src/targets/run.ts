@@ -6,6 +6,7 @@ import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { mapVariables } from '../config/variables.js';
 import { accessFlags, limitFlags } from './flags.js';
+import type { ContainerSpec } from './spec.js';
 import type { EmitInput, Emitted, TargetFormat } from './target.js';
 import { composeOnlyFindings, HEADER, isGenerated, oneNodeFindings, rebasePath, requireImage } from './target.js';
 
@@ -46,7 +47,9 @@ function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
     [image, ...[...programArguments, ...(spec.command ?? [])].map(quote)].join(' '),
   ].filter((part) => typeof part === 'string');
 
-  const build = spec.build && ['docker', ...buildArguments(spec.build, image, quote, locate)].join(' ');
+  const build =
+    spec.build &&
+    ['docker', ...buildArguments({ ...spec.build, platform: spec.platform }, image, quote, locate)].join(' ');
   const script = [
     '#!/bin/sh',
     HEADER,
@@ -72,7 +75,7 @@ function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
 
 /** The arguments of `docker build`. `up` passes them as they are; the run line quotes them. */
 export function buildArguments(
-  { context, dockerfile, target, args }: Build,
+  { context, dockerfile, target, args, platform }: Build & Pick<ContainerSpec, 'platform'>,
   tag: string,
   plain: (text: string) => string,
   locate: Locate,
@@ -80,6 +83,7 @@ export function buildArguments(
   return [
     ...['build', '-t', tag],
     ...(dockerfile ? ['-f', locate(posix.isAbsolute(dockerfile) ? dockerfile : posix.join(context, dockerfile))] : []),
+    ...(platform ? ['--platform', platform] : []),
     ...(target ? ['--target', plain(target)] : []),
     ...assignments(args ?? {}).flatMap((assignment) => ['--build-arg', plain(assignment)]),
     locate(context),

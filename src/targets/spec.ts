@@ -1,4 +1,5 @@
-import type { Build, Gpus, Job, LimitName, Mount, Port } from '../config/job.js';
+import { gpuVendorOf } from '../config/gpus.js';
+import type { Build, Gpus, GpuVendor, Job, LimitName, Mount, Port } from '../config/job.js';
 import { LIMIT_NAMES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 
@@ -8,6 +9,7 @@ export interface ContainerSpec {
   name: string;
   image: string | undefined;
   build: Build | undefined;
+  platform?: string | undefined;
   entrypoint: string[] | undefined;
   command: string[] | undefined;
   workdir: string | undefined;
@@ -21,7 +23,9 @@ export interface ContainerSpec {
   capAdd: string[];
   groupAdd: string[];
   stopSeconds: number | undefined;
+  dockerRuntime?: string | undefined;
   gpus: Gpus;
+  gpuVendor?: GpuVendor | undefined;
   hostIpc: boolean;
   limits: Grants;
 }
@@ -35,6 +39,7 @@ export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
     name,
     image: job.image ?? (job.build && `trainrun-${name}`),
     build: job.build,
+    platform: job.platform,
     entrypoint: job.entrypoint,
     command: job.command,
     workdir: job.workdir,
@@ -49,10 +54,24 @@ export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
     capAdd: job.cap_add,
     groupAdd: job.group_add,
     stopSeconds: job.stop_grace_period === undefined ? undefined : Math.ceil(job.stop_grace_period),
+    dockerRuntime: job.docker?.runtime,
     gpus: job.gpus,
+    gpuVendor: gpuVendorOf(job),
     hostIpc: job.ipc === 'host',
     limits: Object.fromEntries(LIMIT_NAMES.map((limit) => [limit, limits[limit].grant])) as Grants,
   };
+}
+
+/** The GPUs as Docker can be asked for them. Intel's, and on some engines all, have only CDI names. */
+export function dockerGpus(
+  { gpus, gpuVendor = 'nvidia', devices }: ContainerSpec,
+  cdiOnly = false,
+): Pick<ContainerSpec, 'gpus' | 'devices'> {
+  if (gpuVendor !== 'intel' && !cdiOnly) return { gpus, devices };
+  const ids = typeof gpus === 'number' ? Array.from({ length: gpus }, (_, index) => index) : [gpus].flat();
+  const nameOf = (id: string | number): string =>
+    gpuVendor === 'intel' && /^\d+$/.test(String(id)) ? `card${id}` : String(id);
+  return { gpus: 0, devices: [...devices, ...ids.map((id) => `${gpuVendor}.com/gpu=${nameOf(id)}`)] };
 }
 
 /** What a table makes of each limit that is set. Its type is how a new limit is sure to reach every target and runtime. */

@@ -35,6 +35,10 @@ export interface TargetFormat {
   offeredByWizard: boolean;
   /** Whether a file with this text may be replaced without --force. */
   isOwnFile(text: string): boolean;
+  /** The parts of a file that a refresh can drop. Default: its lines. */
+  settingsIn?(text: string): string[];
+  /** How to keep such a part. Default: through the config. */
+  handEditFix?: string;
   /** It edits the existing file, which so keeps its encoding. */
   merges?: true;
   executable?: true;

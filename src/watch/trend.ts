@@ -3,48 +3,55 @@ interface Point {
   value: number;
 }
 
+export interface Climb {
+  /** Per second. */
+  rate: number;
+  /** How long it has been seen to go on. */
+  seconds: number;
+}
+
 const MOST_POINTS = 64;
+/** Every sample, and the lowest of each minute and hour: those show leaks too slow to stand out of a minute's noise. */
+const SPACINGS = [0, 60, 3600];
 
-/** The recent use of one resource. It keeps a fixed number of points, ever sparser with age, so a long run costs no more memory. */
+/** The use of one resource. It keeps a fixed number of points, ever sparser with age, so a long run costs no more memory. */
 export class Trend {
-  private readonly points: Point[] = [];
-  private readonly sparse: Point[] = [];
-  private lowest: Point | undefined;
+  private readonly series = SPACINGS.map((spacing) => ({
+    spacing,
+    points: [] as Point[],
+    lowest: undefined as Point | undefined,
+  }));
 
+  /** `time` is in seconds. */
   add(time: number, value: number): void {
-    push(this.points, { time, value });
-    // A second series, a point a minute, shows leaks too slow to stand out of a minute's noise.
-    this.lowest = { time: this.lowest?.time ?? time, value: Math.min(value, this.lowest?.value ?? value) };
-    if (time - this.lowest.time < 60) return;
-    push(this.sparse, this.lowest);
-    this.lowest = undefined;
+    for (const one of this.series) {
+      one.lowest = { time: one.lowest?.time ?? time, value: Math.min(value, one.lowest?.value ?? value) };
+      if (time - one.lowest.time < one.spacing) continue;
+      if (one.points.push(one.lowest) > MOST_POINTS) one.points.shift();
+      one.lowest = undefined;
+    }
   }
 
   recent(count: number): number[] {
-    return this.points.slice(-count).map((point) => point.value);
+    return (this.series[0]?.points ?? []).slice(-count).map((point) => point.value);
   }
 
-  /** Growth per second, if use has climbed steadily for at least `seconds` and is climbing still. */
-  steadyRate(seconds: number): number | undefined {
-    const end = this.points.at(-1)?.time ?? 0;
-    const start = Math.min(
-      this.points.findLastIndex((point) => end - point.time >= seconds),
-      this.points.length - 5,
-    );
-    const spans = [start < 0 ? [] : this.points.slice(start), this.points, this.sparse.slice(-8), this.sparse];
-    return spans.map((points) => rateOf(points, seconds)).find((rate) => rate !== undefined);
+  /** The longest steady climb, of at least `seconds`, that goes on still. */
+  climb(seconds: number): Climb | undefined {
+    const spans = this.series.flatMap(({ points }) => {
+      const end = points.at(-1)?.time ?? 0;
+      const start = Math.min(
+        points.findLastIndex((point) => end - point.time >= seconds),
+        points.length - 5,
+      );
+      return start < 0 ? [] : [points.slice(start), points.slice(Math.min(start, points.length >> 1)), points];
+    });
+    return spans.flatMap((points) => climbOf(points) ?? []).sort((a, b) => b.seconds - a.seconds)[0];
   }
-}
-
-function push(points: Point[], point: Point): void {
-  points.push(point);
-  if (points.length > MOST_POINTS) points.shift();
 }
 
 /** A queue fills and then stops, and a cache comes in one jump. A leak raises the low point of every fifth of the span alike. */
-function rateOf(points: Point[], seconds: number): number | undefined {
-  const [first, last] = [points[0], points.at(-1)];
-  if (!first || !last || points.length < 5 || last.time - first.time < seconds) return undefined;
+function climbOf(points: Point[]): Climb | undefined {
   const lows = [0, 1, 2, 3, 4].map((part) =>
     points
       .slice(Math.floor((part * points.length) / 5), Math.floor(((part + 1) * points.length) / 5))
@@ -54,5 +61,5 @@ function rateOf(points: Point[], seconds: number): number | undefined {
     from && to ? (to.value - from.value) / (to.time - from.time) : 0;
   const rate = slope(lows[0], lows[4]);
   const steady = [1, 2, 3, 4].every((part) => slope(lows[part - 1], lows[part]) > rate / 3);
-  return rate > 0 && steady ? rate : undefined;
+  return rate > 0 && steady ? { rate, seconds: (points.at(-1)?.time ?? 0) - (points[0]?.time ?? 0) } : undefined;
 }

@@ -1,12 +1,15 @@
-import { type Finding, warning } from '../base/finding.js';
+import type { Finding } from '../base/finding.js';
+import { warning } from '../base/finding.js';
+import type { FindingCode } from '../base/finding-codes.js';
 import { formatDuration } from '../base/units.js';
+import type { Amounts, WatchedResource } from '../config/job.js';
+import { WATCHED } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { CLONE_FIX } from '../sizing/resource.js';
 import { formatAmount, titleOf } from '../sizing/resources.js';
-import { type Amounts, ceilingIn, type Reading, WATCHED, type WatchedResource } from './reading.js';
-import type { Sample } from './sampler.js';
+import type { LimitsInForce, Sample } from './recording.js';
+import { ceilingIn } from './recording.js';
 import { Trend } from './trend.js';
-
 export interface Gauge {
   used: number;
   /** null: nothing limits it. */
@@ -17,120 +20,171 @@ export interface Gauge {
   seconds_left: number | null;
 }
 
-const NEAR = 0.9;
-const STEADY_SECONDS = 12;
-/** Loading a model also raises memory steadily, so far from the limit it takes longer to be a leak. */
-const STEADY_MEMORY_SECONDS = 240;
-const HORIZON_SECONDS = 7 * 86_400;
-const HUNG_SECONDS = 8;
+/** From this part of a limit on, a use is near it: for warnings, gauges and causes alike. */
+export const NEAR = 0.9;
 
-const KEPT = 'the loop probably keeps tensors from its batches';
-const CLIMBS: Record<WatchedResource, [subject: string, why: string, fix: string]> = {
-  shm: ['/dev/shm use grows', KEPT, CLONE_FIX],
-  nofile: ['descriptors grow', KEPT, CLONE_FIX],
-  maps: ['memory maps grow', KEPT, CLONE_FIX],
-  memory: [
-    'RAM use grows',
-    'something is kept from every step',
-    'look for a list of batches, outputs or losses that is never emptied',
-  ],
-  pids: [
-    'tasks grow',
-    'workers or threads are started and never ended',
-    'look for iterators or pools that are made at every step',
-  ],
+const STEADY_SECONDS = 12;
+const HORIZON_SECONDS = 7 * 86_400;
+
+interface Growth {
+  subject: string;
+  runsOut: string;
+  /** A climb that kept tensors do not explain must last this long before it is news. */
+  leastSeconds: number;
+  fix: string;
+}
+
+const GROWTH: Record<WatchedResource, Growth> = {
+  shm: {
+    subject: '/dev/shm use grows',
+    runsOut: 'runs out',
+    leastSeconds: 60,
+    fix: 'see whether batches get larger, or files pile up there',
+  },
+  nofile: {
+    subject: 'descriptors grow',
+    runsOut: 'run out',
+    leastSeconds: 60,
+    fix: 'look for files or sockets that are never closed',
+  },
+  maps: {
+    subject: 'memory maps grow',
+    runsOut: 'run out',
+    leastSeconds: 60,
+    fix: 'look for files that are mapped and never let go',
+  },
+  // Loading a model, or filling a cache, also raises memory steadily.
+  memory: {
+    subject: 'RAM use grows',
+    runsOut: 'runs out',
+    leastSeconds: 240,
+    fix: 'unless that is a cache that fills, look for a list of batches, outputs or losses that is never emptied',
+  },
+  pids: {
+    subject: 'tasks grow',
+    runsOut: 'run out',
+    leastSeconds: 60,
+    fix: 'look for iterators or pools that are made at every step',
+  },
 };
 
 /** Turns samples into peaks, and into warnings that are each given once. */
 export class Watcher {
   readonly trends = Object.fromEntries(WATCHED.map((name) => [name, new Trend()])) as Record<WatchedResource, Trend>;
   readonly peaks: Amounts = {};
-  last: Reading | undefined;
-  private readonly said = new Set<string>();
+  inForce: LimitsInForce | undefined;
+  last: Sample | undefined;
+  private readonly used: Amounts = {};
+  private readonly said = new Set<FindingCode>();
   private busyAt = 0;
   /** When kept tensors were said to run out of something. */
   private keptEnd = Number.POSITIVE_INFINITY;
-  private time = 0;
 
   /** `needs`: use up to these is a queue filling, or something else that the plan expects. */
   constructor(private readonly needs: Amounts = {}) {}
 
-  add({ time, reading, fresh }: Sample): Finding[] {
-    const cpuSeconds = reading.cpuSeconds ?? time;
-    // The watch itself costs a little, so anything under a twentieth of a core is idle.
-    if (cpuSeconds - (this.last?.cpuSeconds ?? Number.NEGATIVE_INFINITY) > (time - this.time) / 20) this.busyAt = time;
-    [this.last, this.time] = [reading, time];
-    for (const name of fresh) {
-      const used = reading.used[name];
+  /** How long the job has used next to no CPU. */
+  get idleSeconds(): number {
+    return ((this.last?.time ?? 0) - this.busyAt) / 1000;
+  }
+
+  /** Takes a sample in, and gives the warnings that it is the first to earn. */
+  add(sample: Sample): Finding[] {
+    if (!this.take(sample)) return [];
+    return WATCHED.filter((name) => sample.used[name] !== undefined)
+      .flatMap((name) => {
+        const gauge = this.gauge(name);
+        return gauge ? { name, gauge } : [];
+      })
+      .sort((a, b) => (a.gauge.seconds_left ?? HORIZON_SECONDS) - (b.gauge.seconds_left ?? HORIZON_SECONDS))
+      .flatMap(({ name, gauge }) => this.warningOn(name, gauge) ?? []);
+  }
+
+  /** The same without the warnings, which cost far more. One that is not the newest is refused. */
+  take(sample: Sample): boolean {
+    const { time, cpuSeconds } = sample;
+    if (time <= (this.last?.time ?? Number.NEGATIVE_INFINITY)) return false;
+    const spent = (cpuSeconds ?? Number.POSITIVE_INFINITY) - (this.last?.cpuSeconds ?? Number.NEGATIVE_INFINITY);
+    if (spent > (time - (this.last?.time ?? 0)) / 1000 / 20) this.busyAt = time;
+    this.last = sample;
+    for (const name of WATCHED) {
+      const used = sample.used[name];
       if (used === undefined) continue;
-      this.trends[name].add(time, used);
+      this.used[name] = used;
+      this.trends[name].add(time / 1000, used);
       this.peaks[name] = Math.max(used, this.peaks[name] ?? 0);
     }
-    const soonestFirst = fresh.toSorted(
-      (a, b) => (this.gauge(a)?.seconds_left ?? HORIZON_SECONDS) - (this.gauge(b)?.seconds_left ?? HORIZON_SECONDS),
-    );
-    return soonestFirst.flatMap((name) => this.warningsOn(name));
+    return true;
   }
 
   gauge(name: WatchedResource): Gauge | undefined {
-    const used = this.last?.used[name];
-    if (!this.last || used === undefined) return undefined;
-    const limit = ceilingIn(this.last, name) ?? null;
+    const used = this.used[name];
+    if (used === undefined) return undefined;
+    const limit = (this.inForce && ceilingIn(this.inForce, name)) ?? null;
     const need = this.needs[name] ?? 0;
     const expected = used <= need && need <= (limit ?? need);
-    const patient = name === 'memory' && used < (limit ?? Number.POSITIVE_INFINITY) / 2;
-    const growth = expected
-      ? null
-      : (this.trends[name].steadyRate(patient ? STEADY_MEMORY_SECONDS : STEADY_SECONDS) ?? null);
+    const growth = expected ? null : (this.trends[name].climb(STEADY_SECONDS)?.rate ?? null);
     const left = growth === null || limit === null ? null : Math.max(0, Math.round((limit - used) / growth));
     return { used, limit, peak: this.peaks[name] ?? used, growth, seconds_left: left };
   }
 
-  /** A failed allocation in a worker's sending thread loses the batch, and the loop then waits for it for ever. */
-  hang(named: WatchedResource | undefined, silentSeconds: number): Finding[] {
-    const idle = this.time - this.busyAt >= HUNG_SECONDS;
-    const full = (['shm', 'nofile'] as const).find((name) => isNear(this.gauge(name), 0.98));
-    const name = named ?? (idle ? full : undefined);
-    if (!name || silentSeconds < HUNG_SECONDS * (idle ? 1 : 4)) return [];
-    const message = `the job looks hung: ${titleOf(name)} ran out, and it has been silent for ${formatDuration(silentSeconds)}. A loader waits for ever for a batch that a worker could not send`;
-    return this.once('hang', warning(`${name}_hang`, message, ''));
+  /** The limit that the job will meet first if it goes on as it does, or that it is near now. */
+  headingFor(): { resource: WatchedResource; seconds_left: number | null } | undefined {
+    return WATCHED.flatMap((resource) => {
+      const gauge = this.gauge(resource);
+      return gauge && (isNear(gauge) || this.leakIn(resource, gauge))
+        ? { resource, seconds_left: gauge.seconds_left }
+        : [];
+    }).sort((a, b) => (a.seconds_left ?? 0) - (b.seconds_left ?? 0))[0];
   }
 
-  private warningsOn(name: WatchedResource): Finding[] {
-    const gauge = this.gauge(name);
-    if (!gauge?.limit) return [];
-    if (isNear(gauge, NEAR)) {
-      const message = `${titleOf(name)}: ${formatAmount(name, gauge.used)} of ${formatAmount(name, gauge.limit)} in use`;
-      return this.once(
-        `${name} near`,
-        warning(`${name}_near`, message, 'save a checkpoint; trainrun measure shows what the job needs'),
-      );
+  /**
+   * A kept tensor costs a mapping, and with it a page and mostly a descriptor, so that is known early. Any other climb
+   * may be a warm-up, and counts only once it has come half of the way to the limit.
+   */
+  private leakIn(name: WatchedResource, { seconds_left }: Gauge): 'kept' | 'other' | undefined {
+    if (seconds_left === null || seconds_left > HORIZON_SECONDS) return undefined;
+    const climbs = (one: WatchedResource): boolean => this.trends[one].climb(STEADY_SECONDS) !== undefined;
+    if (name !== 'memory' && name !== 'pids' && climbs('maps') && climbs('shm')) return 'kept';
+    return seconds_left <= (this.trends[name].climb(GROWTH[name].leastSeconds)?.seconds ?? -1) ? 'other' : undefined;
+  }
+
+  private warningOn(name: WatchedResource, gauge: Gauge): Finding | undefined {
+    if (isNear(gauge)) {
+      const message = `${titleOf(name)}: ${formatAmount(name, gauge.used)} of ${formatAmount(name, gauge.limit ?? 0)} in use`;
+      return this.once(warning(`${name}_near`, message, 'save a checkpoint; trainrun report shows how it got there'));
     }
-    if (gauge.growth === null || gauge.seconds_left === null || gauge.seconds_left > HORIZON_SECONDS) return [];
-    const [subject, why, fix] = CLIMBS[name];
-    const [unit, seconds] =
-      gauge.growth >= 1 ? ['second', 1] : gauge.growth >= 1 / 60 ? ['minute', 60] : ['hour', 3600];
-    const runs = subject.endsWith('grows') ? 'runs' : 'run';
-    const message = `${subject} by ${formatAmount(name, gauge.growth * seconds)} ${unit === 'hour' ? 'an' : 'a'} ${unit} and ${runs} out in about ${formatDuration(gauge.seconds_left)}: ${why}`;
-    // One kept tensor costs a descriptor, a mapping and a page. Only a much closer end is news.
-    const kept = why === KEPT;
-    if (kept && this.keptEnd - this.time < 4 * gauge.seconds_left) return [];
-    const findings = this.once(`${name} leak`, warning(`${name}_leak`, message, fix));
-    if (kept && findings.length > 0) this.keptEnd = this.time + gauge.seconds_left;
-    return findings;
+    const leak = this.said.has(`${name}_leak`) ? undefined : this.leakIn(name, gauge);
+    if (!leak || gauge.growth === null || gauge.seconds_left === null) return undefined;
+    const now = (this.last?.time ?? 0) / 1000;
+    // One kept tensor costs three things. Only a much closer end is news.
+    if (leak === 'kept' && this.keptEnd - now < 4 * gauge.seconds_left) return undefined;
+    if (leak === 'kept') this.keptEnd = now + gauge.seconds_left;
+    const { subject, runsOut, fix } = GROWTH[name];
+    const message = `${subject} by ${formatRate(name, gauge.growth)} and ${runsOut} in about ${formatDuration(gauge.seconds_left)}`;
+    return this.once(
+      leak === 'kept'
+        ? warning(`${name}_leak`, `${message}: the loop probably keeps tensors from its batches`, CLONE_FIX)
+        : warning(`${name}_leak`, `${message}, if that goes on`, fix),
+    );
   }
 
-  private once(key: string, finding: Finding): Finding[] {
-    if (this.said.has(key)) return [];
-    this.said.add(key);
-    return [finding];
+  private once(finding: Finding): Finding | undefined {
+    if (this.said.has(finding.code)) return undefined;
+    this.said.add(finding.code);
+    return finding;
   }
 }
 
-export function needsOf({ limits }: Plan): Amounts {
+export function needsOf({ limits }: Pick<Plan, 'limits'>): Amounts {
   return Object.fromEntries(WATCHED.map((name) => [name, limits[name].need]));
 }
 
-function isNear(gauge: Gauge | undefined, share: number): boolean {
-  return Boolean(gauge?.limit && gauge.used >= share * gauge.limit);
+export function isNear({ used, limit }: Pick<Gauge, 'used' | 'limit'>): boolean {
+  return Boolean(limit && used >= NEAR * limit);
+}
+
+function formatRate(name: WatchedResource, rate: number): string {
+  const [unit, seconds] = rate >= 1 ? ['a second', 1] : rate >= 1 / 60 ? ['a minute', 60] : ['an hour', 3600];
+  return `${formatAmount(name, rate * seconds)} ${unit}`;
 }

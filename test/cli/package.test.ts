@@ -35,7 +35,7 @@ async function expectItWorks(sandbox) {
   expect(await sandbox.shell('node use.js && node -p "typeof require(\'trainrun\').fit"', 'app')).toBe(
     '1073741824 --shm-size=1g --ulimit nofile=65536:65536\n\nfunction\n',
   );
-  for (const file of ['sample.sh', 'probe/sitecustomize.py', 'trainrun.schema.json'])
+  for (const file of ['recorder.sh', 'probe/sitecustomize.py', 'trainrun.schema.json'])
     expect(existsSync(sandbox.path(`app/node_modules/trainrun/templates/${file}`))).toBe(true);
 }
 

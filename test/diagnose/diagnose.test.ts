@@ -10,7 +10,7 @@ import { GiB, jobWith, MiB, planWith } from '../support/jobs.js';
 function hitsIn(log, chunk = 1 << 16) {
   const [scanner, bytes] = [new LogScanner(), Buffer.from(log)];
   for (let at = 0; at < bytes.length; at += chunk) scanner.write(bytes.subarray(at, at + chunk));
-  return scanner.hits();
+  return scanner.clues();
 }
 const causesOf = (log, exit) => diagnose(hitsIn(log), exit);
 const fixture = (name) => readFileSync(`${ROOT}/test/fixtures/${name}`, 'utf8');

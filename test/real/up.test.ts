@@ -23,9 +23,9 @@ describe.each([
     const { code, stdout, stderr } = await sandbox.trainrun('up');
     expect([code, stdout]).toEqual([7, '4096\n1048576\n1000\n']);
     expect(stderr.match(/verified.*/g)).toEqual([
-      'verified  /dev/shm 1 GiB, open files 4,096, memlock 1 MiB, RAM 2 GiB',
+      'verified  /dev/shm 1 GiB, open files 4,096, memlock 1 MiB, RAM 2 GiB, tasks 500',
     ]);
-    expect(stderr).toMatch(/oops\n[\s\S]*peaks[\s\S]*limits were not the cause/);
+    expect(stderr).toMatch(/oops\n[\s\S]*peaks[\s\S]*no limit was seen to run out/);
     expect(await sandbox.trainrun('logs')).toMatchObject({ stdout, stderr: 'oops\n' });
   });
 

@@ -15,6 +15,7 @@ export class EngineSandbox extends Sandbox {
         .filter(Boolean);
       const ids = [...runs.map(({ id }) => id), ...own];
       if (ids.length > 0) await this.docker('rm', '-f', ...ids);
+      await this.json('ps'); // It removes their recorders.
     });
   }
 

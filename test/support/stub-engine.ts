@@ -10,37 +10,70 @@ export function frame(kind, content) {
   return Buffer.concat([header, data]);
 }
 
-/** What templates/sample.sh prints on cgroup v2. */
-export function v2Reading({ shm = 2 ** 30, nofile = 65536, memory = 'max', maps = 65530, gpus = 0 } = {}) {
+/** What templates/recorder.sh prints as it starts. */
+export function recording({
+  shm = 2 ** 30,
+  nofile = 65536,
+  memory = 'max',
+  pids = 'max',
+  memlock = 2 ** 23,
+  maps = 65530,
+  gpus = 0,
+  devices = [],
+} = {}) {
+  const cards = Array.from({ length: gpus }, (_, index) => `nvidia${index}`);
   return [
-    `/proc/1/limits:Max open files            ${nofile}                ${nofile}                files`,
-    '/proc/1/limits:Max locked memory         8388608              8388608              bytes',
-    `max_map_count ${maps}`,
-    'MemTotal:       67108864 kB',
-    ...Array.from({ length: gpus }, (_, index) => `gpu /dev/nvidia${index}`),
-    '=usage',
-    `shm 4096 ${shm / 4096} ${shm / 4096}`,
-    '/sys/fs/cgroup/memory.current:1048576',
-    `/sys/fs/cgroup/memory.max:${memory}`,
-    '/sys/fs/cgroup/pids.current:3',
-    '/sys/fs/cgroup/pids.max:max',
-  ].join('\n');
+    ['D', 'fd', 'null', 'shm', ...cards, ...devices],
+    ['L', 0, shm, nofile, maps, memory, pids, memlock, nofile, nofile, memlock, 2 ** 36, 'max'],
+    ['S', 0, 0, 3, 20, 2 ** 20, 3, 5, 0, 0, 0, -1, -1],
+  ]
+    .map((words) => `${words.join(' ')}\n`)
+    .join('');
 }
 
+const logLine = (text) => frame(1, `2026-01-01T00:00:00.000000000Z ${text}`);
+
 /**
- * A stand-in for the engines that cannot run here: newer APIs, GPUs, and faults. Its one container prints "hello"
- * and exits once it has been looked into. `routes` maps "METHOD /path" to a handler that replaces the usual one.
+ * A stand-in for the engines that cannot run here: newer APIs, GPUs, and faults. Its one job, c1, prints "hello"
+ * and exits once its recorder, s1, has been read. `routes` maps "METHOD /path" to a handler that replaces the usual one.
  */
 export async function stubEngine(
   sandbox,
-  { version = {}, info = {}, reading = {}, routes = {}, socket = 'stub.sock' } = {},
+  { version = {}, info = {}, reading = {}, exit: ending = {}, warnings = [], routes = {}, socket = 'stub.sock' } = {},
 ) {
   const stub = { requests: [], state: undefined, url: `unix://${sandbox.home}/${socket}` };
-  let output = null;
-  const exit = (code) => {
-    stub.state = { Status: 'exited', Running: false, ExitCode: code, OOMKilled: false };
-    output?.end();
+  const following = [];
+  const StartedAt = new Date().toISOString();
+  const RUNNING = { Status: 'running', Running: true, StartedAt };
+  const exit = (more) => {
+    if (stub.state.Running)
+      stub.state = {
+        Status: 'exited',
+        Running: false,
+        ExitCode: 0,
+        OOMKilled: false,
+        StartedAt,
+        FinishedAt: new Date().toISOString(),
+        ...more,
+      };
+    for (const response of following) response.end();
   };
+  const log =
+    (lines) =>
+    ({ query, response }) => {
+      response.writeHead(200).write(query.has('stdout') ? Buffer.concat(lines.map(logLine)) : '');
+      if (query.get('follow') === '1' && stub.state.Running) following.push(response);
+      else response.end();
+    };
+  const inspected = (Id) => ({
+    Id,
+    Name: `/${Id}`,
+    Created: StartedAt,
+    State: stub.state,
+    Config: {},
+    HostConfig: stub.created.HostConfig,
+  });
+  const nothing = () => {};
   const usual = {
     'GET /version': () => ({ ApiVersion: '1.52', MinAPIVersion: '1.44', ...version }),
     'GET /info': () => ({ MemTotal: 2 ** 36, NCPU: 8, Name: 'stub', ...info }),
@@ -48,18 +81,29 @@ export async function stubEngine(
     'GET /images/json': () => [],
     'GET /images/*': () => ({ Config: {} }),
     'POST /containers/create': ({ body }) => {
+      if (body.HostConfig?.PidMode) {
+        stub.recorder = body;
+        return { Id: 's1' };
+      }
       [stub.created, stub.state] = [body, { Status: 'created', Running: false }];
-      return { Id: 'c1', Warnings: [] };
+      return { Id: 'c1', Warnings: warnings };
     },
     'POST /containers/c1/start': () => {
-      stub.state = { Status: 'running', Running: true };
-      output?.write(frame(1, 'hello\n'));
+      stub.state = RUNNING;
     },
-    'POST /containers/c1/exec': () => ({ Id: 'e1' }),
     'POST /containers/c1/wait': () => ({ StatusCode: 0 }),
-    'POST /containers/c1/kill': () => exit(137),
-    'GET /containers/c1/json': () => ({ Id: 'c1', Name: '/c1', State: stub.state, Config: {}, HostConfig: {} }),
-    'DELETE /containers/c1': () => {},
+    'POST /containers/c1/kill': () => exit({ ExitCode: 137 }),
+    'GET /containers/c1/json': () => inspected('c1'),
+    'GET /containers/c1/logs': log(['hello\n']),
+    'DELETE /containers/c1': nothing,
+    'PUT /containers/s1/archive': ({ response }) => void response.writeHead(200).end(),
+    'POST /containers/s1/start': nothing,
+    'GET /containers/s1/json': () => inspected('s1'),
+    'GET /containers/s1/logs': (request) => {
+      log([recording(reading)])(request);
+      setTimeout(() => exit(ending), 300);
+    },
+    'DELETE /containers/s1': nothing,
   };
   const note = (request) => {
     const url = new URL(request.url, 'http://stub');
@@ -75,28 +119,16 @@ export async function stubEngine(
 
   const server = createServer(async (request, response) => {
     const noted = note(request);
-    noted.body = JSON.parse((await text(request)) || '{}');
+    const body = await text(request);
+    noted.body = body.startsWith('{') ? JSON.parse(body) : {};
     const all = { ...usual, ...routes };
     const handler = all[noted.route] ?? all[noted.route.replace(/^(GET \/images\/).*/, '$1*')];
     const fail = (status, message) => void response.writeHead(status).end(JSON.stringify({ message }));
     const result = handler ? await handler({ ...noted, response, fail }) : fail(404, 'no such route');
     if (!response.headersSent) response.writeHead(result ? 200 : 204).end(JSON.stringify(result));
   });
-  server.on('upgrade', (request, connection) => {
-    connection.on('error', () => {}).write('HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n');
-    sockets.push(connection);
-    if (note(request).route.endsWith('attach')) output = connection;
-    let questions = 0;
-    const answer = () => {
-      if (questions++ > 0) return exit(0);
-      connection.write(frame(1, `${v2Reading(reading)}\ntrainrun-done\n`));
-    };
-    if (connection !== output) connection.on('data', (data) => data.includes('echo trainrun-done') && answer());
-  });
-  const sockets = [];
   await once(server.listen(`${sandbox.home}/${socket}`), 'listening');
   onTestFinished(() => {
-    for (const connection of sockets) connection.destroy();
     server.close().closeAllConnections();
   });
   sandbox.env.DOCKER_HOST = stub.url;

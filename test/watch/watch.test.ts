@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { containerSpec, plan } from '../../src/index.js';
 import { parseReading } from '../../src/watch/reading.js';
 import { Sampler } from '../../src/watch/sampler.js';
-import { againstGrants, againstNeeds } from '../../src/watch/verify.js';
+import { againstGrants, againstNeeds } from '../../src/watch/verification.js';
 import { Watcher } from '../../src/watch/watcher.js';
 import { ROOT, Sandbox } from '../support/cli.js';
 import { GiB, jobWith, MiB } from '../support/jobs.js';

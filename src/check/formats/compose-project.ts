@@ -1,5 +1,7 @@
 import { dirname, join } from 'node:path';
-import { parse as parseDotenv } from 'dotenv';
+import { readable, TrainrunError } from '../../base/finding.js';
+import { parseEnvFile } from '../../config/env-file.js';
+import { interpolate } from '../../config/interpolate.js';
 import type { Variables } from '../../config/variables.js';
 import { entriesOf, nodeAt, resolved, textOf, type YamlEntry, type YamlNode } from '../../yaml/tree.js';
 import type { ReadFile } from '../subject.js';
@@ -51,24 +53,22 @@ export class Service {
 
   /** A scalar with its variables filled in; undefined if one of them has no value. */
   text(node: YamlNode | undefined): string | undefined {
-    let text = textOf(node)?.replaceAll('$$', '\0');
-    // Innermost first, for ${A:-${B:-1g}}. A value that is not known may still go unused.
-    const pattern = /\$\{(\w+)(?:(:?)([-?+])([^${}]*))?\}|\$(\w+)/g;
-    for (let depth = 0; depth < 8 && text?.includes('$'); depth++) {
-      text = text.replace(pattern, (_, braced, colon, operator, word, bare) => {
-        const value = this.variables[braced ?? bare]?.replaceAll('$', '\0');
-        const isSet = colon ? Boolean(value) : value !== undefined;
-        if (operator === '+') return isSet ? word : '';
-        return isSet ? value : operator === '-' ? word : '\x01';
-      });
-    }
-    return text?.includes('\x01') ? undefined : text?.replaceAll('\0', '$');
+    const written = textOf(node);
+    let isKnown = true;
+    const unknown = (): string => {
+      isKnown = false;
+      return '';
+    };
+    const text = written?.includes('$')
+      ? readable(() => interpolate(written, (name) => this.variables[name], unknown))
+      : written;
+    return isKnown ? text : undefined;
   }
 }
 
 /** The services of a Compose file and its overrides. Variables come from the environment and from .env, as in Compose. */
 export function servicesOf(sources: YamlFile[], read: ReadFile, env: Variables): Service[] {
-  const variables = { ...parseDotenv(read(join(dirname(sources[0]?.file ?? '.'), '.env')) ?? ''), ...env };
+  const variables = { ...dotEnvBeside(sources[0]?.file ?? '.', read, env), ...env };
   const tables = new Map<string, Map<string, Layer[]>>();
   const tableOf = (source: YamlFile): Map<string, Layer[]> => {
     const table = new Map<string, Layer[]>();
@@ -98,4 +98,16 @@ export function servicesOf(sources: YamlFile[], read: ReadFile, env: Variables):
       merged.set(name, [...(merged.get(name) ?? []), ...layers.flatMap((layer) => withBases(layer, 0))]);
   }
   return [...merged].map(([name, layers]) => new Service(name, layers, variables));
+}
+
+/** One that cannot be read here, for want of a variable say, leaves its values unknown and stops no check. */
+function dotEnvBeside(composeFile: string, read: ReadFile, env: Variables): Variables {
+  const file = join(dirname(composeFile), '.env');
+  const text = read(file) ?? '';
+  try {
+    return parseEnvFile(text, file, env);
+  } catch (caught) {
+    if (caught instanceof TrainrunError) return {};
+    throw caught;
+  }
 }

@@ -1,16 +1,21 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileFailure } from '../../base/files.js';
+import type { Finding } from '../../base/finding.js';
 import { failure, TrainrunError, warning } from '../../base/finding.js';
 import { KiB } from '../../base/units.js';
 import type { Job } from '../../config/job.js';
-import { diagnose, type ExitInfo } from '../../diagnose/diagnose.js';
+import type { Cause } from '../../diagnose/cause.js';
+import { diagnose } from '../../diagnose/diagnose.js';
 import { LogScanner } from '../../diagnose/scanner.js';
+import { explain } from '../../record/explain.js';
+import { recordOfContainer } from '../../run/history.js';
 import { onHost, plan } from '../../sizing/plan.js';
 import type { Action, Context, EngineOptions } from '../context.js';
 import { loadJobIfAny } from '../load-job.js';
 import { formatCauses } from '../output/causes.js';
 import { isTerminal } from '../output/output.js';
+import { openSession } from '../session.js';
 
 interface Options extends EngineOptions {
   container?: string;
@@ -22,32 +27,50 @@ export const diagnoseCommand: Action<Options> = async (context, options, [file])
   if (!file && !options.container && isTerminal(0)) {
     throw failure('usage', 'diagnose needs a log', 'name a file, pipe one in, or give --container main');
   }
-  let job = configuredJob(context, options);
-  const scanner = new LogScanner();
-  let death: ExitInfo = {};
-  if (options.container) {
-    const { findContainer } = await import('../connection.js');
-    const { engine, container, state } = await findContainer(context, options, options.container, {
-      anyContainer: true,
-    });
-    await container.logs({ tty: state.tty }, (_, data) => void scanner.write(data));
-    job &&= onHost(job, { platform: engine.host.platform });
-    death = { exitCode: state.running ? undefined : state.exitCode, oomKilled: state.oomKilled, limits: state.asked };
-  } else if (file && file !== '-') {
-    scanFile(resolve(context.cwd, file), scanner);
-  } else {
-    for await (const chunk of process.stdin) scanner.write(chunk);
-  }
-
-  const causes = diagnose(scanner.hits(), { ...death, job, plan: job && plan(job) });
-  if (options.json) terminal.json({ causes });
+  const job = configuredJob(context, options);
+  const { causes, findings, nothing } = options.container
+    ? await ofContainer(context, options, job)
+    : await ofLog(context, file, job);
+  if (options.json) terminal.json({ causes, findings });
   else if (causes.length > 0) terminal.print(formatCauses(terminal.out, causes));
-  else
-    terminal.print(
-      'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks the engine.',
-    );
+  else if (findings.length === 0) terminal.print(nothing);
+  if (!options.json) terminal.report(findings, terminal.out);
   return 0;
 };
+
+interface Diagnosis {
+  causes: Cause[];
+  findings: Finding[];
+  /** What to say where there is neither. */
+  nothing: string;
+}
+
+async function ofLog({ cwd }: Context, file: string | undefined, job: Job | undefined): Promise<Diagnosis> {
+  const scanner = new LogScanner();
+  if (file && file !== '-') scanFile(resolve(cwd, file), scanner);
+  else for await (const chunk of process.stdin) scanner.write(chunk);
+  return {
+    causes: diagnose(scanner.clues(), { job, plan: job && plan(job) }),
+    findings: [],
+    nothing:
+      'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks the engine.',
+  };
+}
+
+async function ofContainer(context: Context, options: Options, job: Job | undefined): Promise<Diagnosis> {
+  const session = await openSession(context, options, job);
+  const record = await recordOfContainer(session, options.container ?? '');
+  const { causes, suspects, findings } = explain(
+    record,
+    job && onHost(job, { platform: session.runtime.host.platform }),
+  );
+  const state = record.exit ? 'ended with exit code 0' : 'is still running';
+  return {
+    causes: causes.length > 0 ? causes : suspects,
+    findings,
+    nothing: `The job ${state}, and nothing in its log is a failure that trainrun knows.`,
+  };
+}
 
 /** A broken config must not stand between a user and the cause of a crash. */
 function configuredJob(context: Context, options: Options): Job | undefined {

@@ -7,6 +7,7 @@ import { plan } from '../../sizing/plan.js';
 import { emitPlanned, parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
 import { type OutputFile, outputFile, outputsOf, secretNotes } from '../../targets/outputs.js';
 import type { Action, Context } from '../context.js';
+import { isReadByFish } from '../fish.js';
 import type { JobOptions } from '../job-flags.js';
 import { loadJob, shown } from '../load-job.js';
 
@@ -14,6 +15,7 @@ interface Options extends JobOptions {
   output?: string;
   check?: boolean;
   force?: boolean;
+  lines?: boolean;
 }
 
 export const emitCommand: Action<Options> = async (context, options, [name]) => {
@@ -29,7 +31,10 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
     });
     const findings = [...general, ...own];
     if (options.json) terminal.json({ target, text, findings });
-    else terminal.out.write(text);
+    else
+      terminal.out.write(
+        target === 'flags' && (options.lines || (await isReadByFish(context.env))) ? text.replaceAll(' ', '\n') : text,
+      );
     if (!options.json) terminal.report(findings);
     return Number(hasErrors(findings));
   }
@@ -37,7 +42,8 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
   const files = filesFor(context, loaded, target, options.output);
   const findings = [...general, ...files.flatMap((file) => file.findings)];
   const stale = files.filter((file) => !file.fresh);
-  const diffs = options.check ? await diffsOf(context, stale, options, findings) : write(context, stale, options);
+  const diffs = options.check ? await diffsOf(context, stale, options, findings) : undefined;
+  if (!options.check) findings.push(...(await write(context, files, options)));
   if (options.json) {
     const state = (file: OutputFile): string => (file.fresh ? 'fresh' : options.check ? 'stale' : 'written');
     terminal.json({
@@ -45,7 +51,7 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
         target: file.target,
         path: shown(context, file.path),
         state: state(file),
-        diff: diffs.get(file),
+        diff: diffs?.get(file),
       })),
       findings,
     });
@@ -83,14 +89,18 @@ function filesFor(
   return files;
 }
 
-function write(context: Context, stale: OutputFile[], { force }: Options): Map<OutputFile, string> {
+async function write(context: Context, files: OutputFile[], { force }: Options): Promise<Finding[]> {
+  const stale = files.filter((file) => !file.fresh);
   const foreign = stale.find((file) => file.foreign);
   if (foreign && !force) {
     const fix = 'fix it in place with trainrun check --fix, choose another file, or replace it with --force';
     throw failure('not_generated', `trainrun did not write ${shown(context, foreign.path)}, so it was left alone`, fix);
   }
-  writeFiles(stale);
-  return new Map();
+  const { rememberOutputs, withCopies } = await import('../write-outputs.js');
+  const { writes, findings } = withCopies(context, stale);
+  writeFiles(writes);
+  rememberOutputs(context, files);
+  return findings;
 }
 
 async function diffsOf(

@@ -1,28 +1,24 @@
 import { EXIT, failure } from '../../base/finding.js';
-import { exec } from '../../runtime/docker/exec.js';
-import { pump, type Sink } from '../../runtime/docker/frames.js';
-import { findContainer } from '../connection.js';
+import { listRuns, locate } from '../../run/runs.js';
+import type { Sink } from '../../runtime/runtime.js';
 import type { Action, EngineOptions } from '../context.js';
 import { isTerminal } from '../output/output.js';
-import { linkInput, passThrough } from '../run/streams.js';
+import { openSession } from '../session.js';
+import { connectInput, passThrough } from '../viewer.js';
 
 export const execCommand: Action<EngineOptions> = async (context, options, [name]) => {
   const { terminal, trailing: command = [] } = context;
   if (command.length === 0)
     throw failure('usage', 'exec needs a command after --', `write trainrun exec${name ? ` ${name}` : ''} -- bash`);
-  const { container } = await findContainer(context, options, name, { running: true });
+  const session = await openSession(context, options);
+  const { instance } = await locate(session, await listRuns(session), name, { running: true });
   const tty = !options.json && isTerminal(0) && terminal.out.isTerminal;
-  const running = await exec(container, command, { tty });
+  const running = await instance.exec(command, { tty });
 
   const kept = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
   const keep: Sink = (channel, data) => void kept[channel].push(Buffer.from(data));
-  const unlink = linkInput(running.stream, tty ? running.resize : undefined);
-  try {
-    await pump(running.stream, tty, options.json ? keep : passThrough(terminal.out, terminal.err));
-  } finally {
-    unlink();
-  }
-  const code = await running.exitCode();
+  const disconnect = connectInput(running.input, tty ? running.resize : undefined);
+  const code = await running.finish(options.json ? keep : passThrough(terminal.out, terminal.err)).finally(disconnect);
   if (code === undefined)
     throw failure(
       'engine_lost',

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { REMOVE } from '../../base/data.js';
-import { type Finding, failure, hasErrors, info, TrainrunError } from '../../base/finding.js';
+import { type Finding, failure, hasErrors, info } from '../../base/finding.js';
+import { WriteLog } from '../../base/state.js';
 import { type FileWrite, writeFiles } from '../../base/write-files.js';
 import { type OwnCompose, ownCompose } from '../../check/adopt.js';
 import { repair } from '../../check/check.js';
@@ -9,20 +10,21 @@ import { DEFAULT_FILE, type Job } from '../../config/job.js';
 import { jobOf, parseJob } from '../../config/parse.js';
 import { splitAssignment } from '../../config/schema.js';
 import { configText, configWrite } from '../../config/write.js';
-import type { Engine } from '../../runtime/docker/engine.js';
+import type { Measurement } from '../../measure/learn.js';
 import { plan } from '../../sizing/plan.js';
 import { parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
 import { outputsOf, secretNotes } from '../../targets/outputs.js';
-import { connectTo } from '../connection.js';
 import type { Action, Context, EngineOptions } from '../context.js';
 import { Disk } from '../disk.js';
 import { type JobOptions, jobFlags, mainLoader } from '../job-flags.js';
 import { loadDraft, shown } from '../load-job.js';
 import { formatDiff } from '../output/diff.js';
 import { formatPlan } from '../output/plan-table.js';
+import { openSessionIfAny } from '../session.js';
 import { Answers } from '../wizard/answers.js';
 import { takeDefaults } from '../wizard/defaults.js';
 import { engineCaps } from '../wizard/engine-caps.js';
+import { rememberOutputs, withCopies } from '../write-outputs.js';
 
 interface Options extends JobOptions, EngineOptions {
   yes?: boolean;
@@ -50,16 +52,15 @@ export const init: Action<Options> = async (context, options) => {
   const disk = new Disk(context);
   const { answers, own } = await startingPoint(context, options, disk, confirm);
   const loader = mainLoader(answers.data, options.loader);
-  const connecting =
-    options.engine === false ? undefined : connectTo(context, options).catch((caught) => skipEngine(caught, options));
+  const connecting = options.engine === false ? undefined : openSessionIfAny(context, options);
   connecting?.catch(() => {}); // It is awaited below, after the first questions.
 
-  let measured = { guessed: [] as string[], findings: [] as Finding[] };
+  let measured: Measurement = { patch: {}, guessed: [], findings: [] };
   if (options.yes) takeDefaults(answers, loader, templates);
   else measured = await (await import('../wizard/interview.js')).interview(context, answers, loader, connecting);
 
-  const engine = await connecting;
-  const caps = engine && (await engineCaps(context, engine, jobOf(answers.draft.config, answers.draft.overrides)));
+  const session = await connecting;
+  const caps = session && (await engineCaps(context, session, jobOf(answers.draft.config, answers.draft.overrides)));
   if (
     caps &&
     (await confirm(`This engine allows at most: ${caps.words}. Record that, so that the files start here?`, true, true))
@@ -85,18 +86,25 @@ export const init: Action<Options> = async (context, options) => {
   const job = parseJob(text, shown(context, answers.draft.path));
   const outputs = outputsOf(job, answers.draft.path);
   const fixed = own ? await fixOwnCompose(context, options, { own, job, disk, confirm, notes }) : [];
+  const refreshed = withCopies(
+    context,
+    outputs.filter(({ fresh }) => !fresh),
+  );
   const writes = [
     ...(text === answers.draft.saved?.text ? [] : [configWrite(answers.draft, text)]),
-    ...outputs.filter(({ fresh }) => !fresh),
+    ...refreshed.writes,
     ...fixed,
   ];
   const names = writes.map(({ path }) => shown(context, path));
-  notes.push(...outputs.flatMap((output) => output.findings));
+  notes.push(...outputs.flatMap((output) => output.findings), ...refreshed.findings);
   terminal.report(notes);
   if (writes.length > 0 && !(await confirm(`Write ${names.join(', ')}?`, true, true)))
     throw (await import('../prompts.js')).cancelled();
 
   writeFiles(writes);
+  rememberOutputs(context, outputs);
+  if (answers.draft.overrides.some(({ patch }) => patch === measured.patch))
+    new WriteLog(context.env).remember(answers.draft.path, text, 'measure');
   if (options.json) terminal.json({ files: names, limits: planned.limits, findings: [...findings, ...notes] });
   terminal.remark(writes.length > 0 ? 'wrote' : 'fresh', names.join(', ') || 'nothing changed');
   terminal.remark(
@@ -214,10 +222,4 @@ async function fixOwnCompose(
     ),
   );
   return [];
-}
-
-/** An engine is a help to init, not a need, unless the user named one. */
-function skipEngine(caught: unknown, { host, context }: Options): Engine | undefined {
-  if (caught instanceof TrainrunError && !host && !context) return undefined;
-  throw caught;
 }

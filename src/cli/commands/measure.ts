@@ -1,19 +1,21 @@
 import { type Data, patched } from '../../base/data.js';
 import { hasErrors, info } from '../../base/finding.js';
+import { WriteLog } from '../../base/state.js';
 import { writeFiles } from '../../base/write-files.js';
 import { draftData, provisionalJob } from '../../config/draft.js';
 import { jobOf } from '../../config/parse.js';
 import { configLines, configText, configWrite } from '../../config/write.js';
+import { measureJob } from '../../run/measure.js';
+import type { RunEvent } from '../../run/session.js';
 import { plan } from '../../sizing/plan.js';
 import { secretNotes } from '../../targets/outputs.js';
 import { requireImage } from '../../targets/target.js';
-import { connectTo } from '../connection.js';
 import type { Action, EngineOptions } from '../context.js';
 import { countFlag, durationFlag } from '../flag-values.js';
 import type { JobOptions } from '../job-flags.js';
 import { loadDraft, shown } from '../load-job.js';
 import { formatPlan } from '../output/plan-table.js';
-import { measureJob } from '../run/measuring.js';
+import { openSession } from '../session.js';
 
 interface Options extends JobOptions, EngineOptions {
   write?: boolean;
@@ -27,7 +29,6 @@ export const measure: Action<Options> = async (context, options) => {
   const limits = {
     batches: countFlag('--batches', options.batches, 1),
     seconds: durationFlag('--timeout', options.timeout),
-    verbose: options.verbose,
   };
   const saved = loadDraft(context, options, { workspace: true, mayCreate: true });
   const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
@@ -35,7 +36,12 @@ export const measure: Action<Options> = async (context, options) => {
   const before = provisionalJob(toRun);
   if (!before.build) requireImage(before);
 
-  const measured = await measureJob(context, await connectTo(context, options), toRun, limits);
+  const session = await openSession(context, options);
+  const emit = (event: RunEvent): void => {
+    if (options.verbose && event.type === 'script_output') terminal.err.write(event.data.toString());
+    else session.emit(options.verbose && event.type === 'script_failed' ? { ...event, tail: '' } : event);
+  };
+  const measured = await measureJob({ ...session, emit }, toRun, limits);
   // A command after -- is a trial. It is saved only where the config has none.
   const kept = draftData(saved).command === undefined ? toRun : saved;
   const draft = { ...kept, overrides: [...kept.overrides, { origin: 'the measurement', patch: measured.patch }] };
@@ -58,7 +64,9 @@ export const measure: Action<Options> = async (context, options) => {
   }
   const path = shown(context, draft.path);
   if (options.write) {
-    writeFiles([configWrite(draft, configText(draft, measured.guessed))]);
+    const text = configText(draft, measured.guessed);
+    writeFiles([configWrite(draft, text)]);
+    new WriteLog(context.env).remember(draft.path, text, 'measure');
     terminal.report(secretNotes(draft.secrets));
     terminal.remark(
       'wrote',

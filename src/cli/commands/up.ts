@@ -1,49 +1,187 @@
+import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { failure } from '../../base/finding.js';
-import { MAIN, projectOf } from '../../launch/project.js';
-import { isNameTaken } from '../../launch/start.js';
-import { hasStatus } from '../../runtime/docker/client.js';
+import { fstatSync } from 'node:fs';
+import type { Finding } from '../../base/finding.js';
+import { EXIT, failure, hasErrors } from '../../base/finding.js';
+import { WriteLog } from '../../base/state.js';
+import type { Amounts, Job } from '../../config/job.js';
+import type { Cause } from '../../diagnose/cause.js';
+import { reportOf } from '../../record/report.js';
+import { peaksOf } from '../../record/samples.js';
+import type { DryRun } from '../../run/dry-run.js';
+import { dryRun } from '../../run/dry-run.js';
+import { MAIN } from '../../run/labels.js';
+import type { Outcome } from '../../run/supervise.js';
+import type { UpRequest, UpResult } from '../../run/up.js';
+import { up } from '../../run/up.js';
+import { onHost } from '../../sizing/plan.js';
 import { requireImage } from '../../targets/target.js';
-import { connectTo } from '../connection.js';
-import type { Action } from '../context.js';
+import type { Action, Context, EngineOptions } from '../context.js';
+import { durationFlag } from '../flag-values.js';
+import type { JobOptions } from '../job-flags.js';
 import { loadJob } from '../load-job.js';
-import { dryRun } from '../run/dry-run.js';
-import { previousRun } from '../run/previous.js';
-import { reattach } from '../run/reattach.js';
-import type { UpOptions } from '../run/request.js';
-import { startAnew } from '../run/start-anew.js';
+import { formatPeaks } from '../output/gauges.js';
+import { isTerminal } from '../output/output.js';
+import type { Terminal } from '../output/terminal.js';
+import { openSession } from '../session.js';
+import { viewerOf } from '../viewer.js';
 
-export const up: Action<UpOptions> = async (context, options) => {
+interface Options extends JobOptions, EngineOptions {
+  detach?: boolean;
+  rm?: boolean;
+  name?: string;
+  interactive?: boolean;
+  dryRun?: boolean;
+  force?: boolean;
+  stopOnHang?: string;
+}
+
+/** Programs that wait for typing when they are given nothing to run. */
+const REPL = /^(\S*\/)?((ba|z|da|a|k|fi)?sh|i?python[\d.]*)( (-[il]+|--login|--norc))*$/;
+
+export const upCommand: Action<Options> = async (context, options) => {
+  const { terminal } = context;
+  const { json = false, force = false, detach = false } = options;
   const loaded = loadJob(context, options, { workspace: true });
   if (!loaded.job.build) requireImage(loaded.job);
-  if (options.name !== undefined && !/^[A-Za-z0-9][\w.-]{0,62}$/.test(options.name)) {
+  if (options.name !== undefined && !/^[A-Za-z0-9][\w.-]{0,62}$/.test(options.name))
     throw failure('usage', 'a run is named with letters, digits, _, . and -', 'write one such as --name lr3');
-  }
+  const stopOnHangSeconds = durationFlag('--stop-on-hang', options.stopOnHang, 2);
   const command = context.trailing?.length ? context.trailing : undefined;
-  const run = options.name ?? (command ? `run-${randomBytes(3).toString('hex')}` : MAIN);
   const job = { ...loaded.job, command: command ?? loaded.job.command };
-  const request = {
-    ...loaded,
-    job,
-    context,
-    options,
-    command,
-    run,
-    project: projectOf(loaded.path),
-    engine: await connectTo(context, options),
-  };
-  if (options.dryRun) return dryRun(request);
+  const session = await openSession(context, options, loaded.job);
+  if (options.dryRun) return showDryRun(context, json, await dryRun(session, job, loaded.secrets, force), job);
 
-  for (let tries = 1; ; tries++) {
-    const previous = await previousRun(request.engine, request.project, run);
-    if (previous?.state.running) return reattach(request, previous);
-    try {
-      return await startAnew(request, previous);
-    } catch (caught) {
-      // Another `up` got there first.
-      if (tries === 10 || !(isNameTaken(caught) || (previous && hasStatus(caught, 409)))) throw caught;
-      await sleep(200);
-    }
-  }
+  const input = inputFor(context, options, command);
+  const writer = loaded.config && new WriteLog(context.env).writerOf(loaded.path, loaded.config.text);
+  const result = await up(session, {
+    job,
+    secrets: loaded.secrets,
+    run: options.name ?? (command ? `run-${randomBytes(3).toString('hex')}` : MAIN),
+    command,
+    viewer: detach ? undefined : viewerOf(terminal, json ? terminal.err : terminal.out),
+    input,
+    remove: options.rm ?? false,
+    force,
+    stopOnHangSeconds,
+    sizedBy: writer === 'measure' || writer === 'report' ? writer : undefined,
+    confirmReplace: terminal.canAsk ? (what) => confirmReplace(terminal, what) : undefined,
+  });
+  if (options.rm && result.outcome.type === 'started') removeWhenEnded(context, options, result.container);
+  return showResult(context, options, result, onHost(job, session.runtime.host), input === 'terminal');
 };
+
+function inputFor(
+  { terminal }: Context,
+  { detach, json, interactive }: Options,
+  command: string[] | undefined,
+): UpRequest['input'] {
+  if (detach) return 'none';
+  const wantsTerminal = interactive || REPL.test(command?.join(' ') ?? '');
+  if (wantsTerminal && !json && isTerminal(0) && terminal.out.isTerminal) return 'terminal';
+  if (!(command || interactive) || fstatSync(0).isCharacterDevice()) return 'none';
+  return interactive ? 'interactive' : 'pipe';
+}
+
+async function confirmReplace(terminal: Terminal, what: string): Promise<void> {
+  const { askYes, cancelled } = await import('../prompts.js');
+  terminal.remark(
+    'note',
+    `${what}. Replacing it deletes its logs; its record stays, and so do any files that it wrote`,
+  );
+  if (!(await askYes('Replace it?', false))) throw cancelled();
+}
+
+/** The engine's own --rm would take the exit code and the log with it. Should this process die, the next command does its work. */
+function removeWhenEnded({ cwd, env }: Context, { file, host, context }: Options, container: string): void {
+  const flags = Object.entries({ file, host, context }).flatMap(([name, value]) =>
+    value === undefined ? [] : `--${name}=${value}`,
+  );
+  const words = [process.argv[1] ?? '', 'wait', ...flags, container];
+  spawn(process.execPath, words, { cwd, env, detached: true, stdio: 'ignore', windowsHide: true })
+    .on('error', () => {})
+    .unref();
+}
+
+function showDryRun(
+  { terminal }: Context,
+  json: boolean,
+  { command, plan, findings, missingImage }: DryRun,
+  job: Job,
+): number {
+  if (missingImage)
+    terminal.remark(
+      'note',
+      `up would ${job.build ? 'build' : 'pull'} ${missingImage} first; without it, the engine's hard limits were not checked`,
+    );
+  if (json) terminal.json({ command: command.trim(), limits: plan.limits, findings });
+  else terminal.out.write(command);
+  if (!json) terminal.report(findings);
+  return Number(hasErrors(findings));
+}
+
+function showResult(
+  { terminal }: Context,
+  { json, rm }: Options,
+  result: UpResult,
+  job: Job,
+  wasShell: boolean,
+): number {
+  const { run, container, outcome, verified } = result;
+  const name = run === MAIN ? '' : ` ${run}`;
+  let ending: { peaks: Amounts; causes: Cause[]; findings: Finding[] } = { peaks: {}, causes: [], findings: [] };
+  let exitCode: number = EXIT.ok;
+
+  if (outcome.type === 'ended') {
+    exitCode = outcome.interrupted ? EXIT.cancelled : outcome.exitCode;
+    if (!wasShell) ending = showEnding(terminal, outcome, job);
+    if (!rm && run !== MAIN && verified !== undefined)
+      terminal.remark('kept', `${run} stays until trainrun down${name}`);
+  } else if (outcome.type === 'detached') {
+    ({ exitCode, peaks: ending.peaks } = outcome);
+    const why = outcome.viewerGone ? 'the output can no longer be written. ' : '';
+    terminal.remark(
+      'detached',
+      `${why}trainrun did not stop the job: trainrun up${name && ` --name${name}`} reattaches, and trainrun down${name} stops it`,
+    );
+  } else {
+    if (outcome.type === 'already_running')
+      terminal.remark('running', `${run} is already running, and was left as it is`);
+    else
+      terminal.remark(
+        'started',
+        `trainrun logs${name} --follow shows its output, trainrun report${name} its use of each limit, and trainrun down${name} stops it`,
+      );
+    if (!json) terminal.print(container);
+  }
+  const exit_code = outcome.type === 'ended' ? exitCode : null;
+  if (json)
+    terminal.json({
+      name: run,
+      container,
+      exit_code,
+      verified,
+      ...ending,
+      findings: [...result.findings, ...ending.findings],
+    });
+  return exitCode;
+}
+
+function showEnding(
+  terminal: Terminal,
+  { record, exitCode, interrupted }: Extract<Outcome, { type: 'ended' }>,
+  job: Job,
+): { peaks: Amounts; causes: Cause[]; findings: Finding[] } {
+  const report = record && reportOf(record, { job });
+  // That the user stopped it is no news to them, and the verification has said if it was never watched.
+  const causes = interrupted ? [] : (report?.causes ?? []);
+  const findings = (report?.findings ?? []).filter(
+    ({ code }) => code !== 'memory_unused' && (code !== 'not_watched' || report?.coverage === 'part'),
+  );
+  if (report?.record.samples.length) terminal.remark('peaks', formatPeaks(report.resources));
+  if (interrupted) terminal.remark('stopped', `the job ended with exit code ${exitCode}`);
+  else if (exitCode !== 0) terminal.remark('failed', `exit code ${exitCode}`);
+  terminal.explain(causes);
+  terminal.report(findings);
+  return { peaks: peaksOf(record?.samples ?? []), causes, findings };
+}

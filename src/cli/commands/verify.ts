@@ -1,41 +1,35 @@
-import { error, hasErrors } from '../../base/finding.js';
-import { lookInside } from '../../launch/survey.js';
-import { onHost, plan } from '../../sizing/plan.js';
-import { againstDefaults, againstNeeds, summaryOf } from '../../watch/verify.js';
-import { findContainer } from '../connection.js';
+import { hasErrors } from '../../base/finding.js';
+import { syncRecords } from '../../run/records.js';
+import { locate } from '../../run/runs.js';
+import { verifyRunning } from '../../run/verify.js';
+import { isVerified } from '../../watch/verification.js';
 import type { Action, EngineOptions } from '../context.js';
 import type { JobOptions } from '../job-flags.js';
 import { loadJobIfAny } from '../load-job.js';
 import { labelled } from '../output/findings.js';
-
+import { formatLimits } from '../output/gauges.js';
+import { openSession } from '../session.js';
 export const verify: Action<JobOptions & EngineOptions> = async (context, options, [name]) => {
   const { terminal } = context;
-  const loaded = loadJobIfAny(context, options);
-  const { engine, container, state } = await findContainer(context, options, name, {
-    anyContainer: true,
-    running: true,
-  });
-  const inside = await lookInside(container, context.templates);
-  if ('why' in inside) {
-    const findings = [error('unverified', `${state.name} is unverified: ${inside.why}`, '')];
-    if (options.json) terminal.json({ findings });
-    else terminal.report(findings, terminal.out);
-    return 1;
-  }
-  const { reading } = (await inside.sampler.next()) ?? inside.first;
-  inside.close();
-
-  const job = loaded && onHost(loaded.job, engine.host);
-  const findings = job ? againstNeeds(reading, job, plan(job)) : againstDefaults(reading);
+  const job = loadJobIfAny(context, options)?.job;
+  const session = await openSession(context, options);
+  const located = await locate(session, await syncRecords(session), name, { anyContainer: true, running: true });
+  const { inForce, findings } = await verifyRunning(session, located, job);
   if (options.json) {
-    terminal.json({ findings, limits: reading.limits });
+    terminal.json({ findings, limits: inForce?.limits });
   } else {
-    const isVerified = job && !hasErrors(findings) && !findings.some(({ code }) => code === 'unverified');
-    terminal.print(
-      labelled(terminal.out, isVerified ? 'verified' : 'limits', summaryOf(reading), terminal.out.colors.cyan),
-    );
+    if (inForce)
+      terminal.print(
+        labelled(
+          terminal.out,
+          job && isVerified(findings) ? 'verified' : 'limits',
+          formatLimits(inForce),
+          terminal.out.colors.cyan,
+        ),
+      );
     terminal.report(findings, terminal.out);
-    if (!job) terminal.remark('note', 'there is no trainrun.yaml, so there is no plan to compare these with');
+    if (inForce && !job)
+      terminal.remark('note', 'there is no trainrun.yaml, so there is no plan to compare these with');
   }
   return Number(hasErrors(findings));
 };

@@ -1,16 +1,16 @@
 import { createTwoFilesPatch } from 'diff';
 import { printable } from '../../base/words.js';
-import { looksSecret } from '../../config/variables.js';
+import { hideSecrets } from '../../config/secrets.js';
 import type { Output } from './output.js';
 
 /** Diffs end up in CI logs, and the lines around a change may hold a password. */
 export function unifiedDiff(file: string, before: string, after: string): string {
-  return createTwoFilesPatch(file, file, before, after, undefined, undefined, { context: 2 })
-    .replace(/^(Index: .*\n)?=+\n/, '')
-    .replace(
-      /\b(\w+)(["']?(?:: +|=))("[^"\r\n]*"|'[^'\r\n]*'|[^\s,{}[\]$][^\r\n,}\]]*)/g,
-      (whole, name, between, value) => (looksSecret(name, value) ? `${name}${between}(hidden)` : whole),
-    );
+  return hideSecrets(
+    createTwoFilesPatch(file, file, before, after, undefined, undefined, { context: 2 }).replace(
+      /^(Index: .*\n)?=+\n/,
+      '',
+    ),
+  );
 }
 
 export function formatDiff({ colors }: Output, diff: string): string {

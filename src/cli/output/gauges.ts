@@ -1,7 +1,11 @@
-import { formatDuration } from '../../base/units.js';
+import { formatDuration, UNLIMITED } from '../../base/units.js';
+import { LIMIT_NAMES, WATCHED } from '../../config/job.js';
+import type { ResourceUse } from '../../record/report.js';
 import { formatAmount, titleOf } from '../../sizing/resources.js';
-import { WATCHED } from '../../watch/reading.js';
+import { nvidiaGpusIn } from '../../watch/gpus.js';
+import type { LimitsInForce } from '../../watch/recording.js';
 import type { Watcher } from '../../watch/watcher.js';
+import { NEAR } from '../../watch/watcher.js';
 import { table } from './findings.js';
 import type { Output } from './output.js';
 
@@ -28,20 +32,33 @@ export function formatGauges({ colors }: Output, watcher: Watcher): string[] {
     ];
   });
   const [head = '', ...body] = table([['', 'Used', 'Limit', '', '', 'Lately', 'Runs out in'], ...rows], [1, 2, 4]);
-  return [colors.bold(head), ...body.map((row, index) => ((shares[index] ?? 0) >= 0.9 ? colors.red(row) : row))];
+  return [colors.bold(head), ...body.map((row, index) => ((shares[index] ?? 0) >= NEAR ? colors.red(row) : row))];
 }
 
-export function formatPeaks(watcher: Watcher): string {
-  const peaks = WATCHED.flatMap((name) => {
-    const gauge = watcher.gauge(name);
-    return gauge
-      ? `${titleOf(name)} ${formatAmount(name, gauge.peak)}${gauge.limit === null ? '' : ` of ${formatAmount(name, gauge.limit)}`}`
-      : [];
-  });
+export function formatPeaks(resources: ResourceUse[]): string {
+  const peaks = resources.flatMap(({ name, peak, limit }) =>
+    peak
+      ? `${titleOf(name)} ${formatAmount(name, peak.value)}${limit === undefined ? '' : ` of ${formatAmount(name, limit)}`}`
+      : [],
+  );
   return peaks.join(', ');
 }
 
-function sparkline(values: number[]): string {
-  const most = Math.max(1, ...values);
-  return values.map((value) => SPARKS[Math.round((value / most) * (SPARKS.length - 1))]).join('');
+/** The limits in force, in a few words. */
+export function formatLimits({ limits, devices }: LimitsInForce): string {
+  const parts = LIMIT_NAMES.flatMap((name) => {
+    const limit = limits[name];
+    const isNews = limit !== undefined && (name !== 'pids' || limit !== UNLIMITED);
+    return isNews ? `${name === 'memlock' ? name : titleOf(name)} ${formatAmount(name, limit)}` : [];
+  });
+  const gpus = nvidiaGpusIn(devices);
+  return [...parts, ...(gpus > 0 ? [`GPUs ${gpus}`] : [])].join(', ');
+}
+
+/** From nothing to the highest value. A gap is a space. */
+export function sparkline(values: (number | undefined)[]): string {
+  const most = Math.max(...values.map((value) => value ?? 0)) || 1;
+  return values
+    .map((value) => (value === undefined ? ' ' : SPARKS[Math.round((value / most) * (SPARKS.length - 1))]))
+    .join('');
 }

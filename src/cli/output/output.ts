@@ -13,6 +13,8 @@ export class Output {
   /** A terminal that wants colour and redrawing. */
   readonly supportsAnsi: boolean;
   readonly colors: Colors;
+  /** A job's output stopped short of a line's end, as a progress bar does. */
+  inMidLine = false;
 
   constructor(
     private readonly fd: 1 | 2,
@@ -32,8 +34,15 @@ export class Output {
     return this.isTerminal ? Math.max(40, this.stream.columns || 80) : Number.POSITIVE_INFINITY;
   }
 
+  isSamePlaceAs(other: Output): boolean {
+    const [own, its] = [fstatSync(this.fd), fstatSync(other.fd)];
+    return (this.isTerminal && other.isTerminal) || (own.ino !== 0 && own.dev === its.dev && own.ino === its.ino);
+  }
+
   /** Writes at once, and without loading Node's stream machinery, which takes longer than a plan. */
-  write(text: string): void {
+  write(given: string): void {
+    const text = this.inMidLine ? `\n${given}` : given;
+    this.inMidLine = false;
     if (this.isTerminal) return void this.stream.write(text);
     let rest = Buffer.from(text);
     while (rest.length > 0) {

@@ -1,6 +1,8 @@
 import type { Finding } from '../../base/finding.js';
 import { printable } from '../../base/words.js';
 import type { Variables } from '../../config/variables.js';
+import type { Cause } from '../../diagnose/cause.js';
+import { formatCauses } from './causes.js';
 import { formatFinding, labelled } from './findings.js';
 import { isTerminal, Output } from './output.js';
 
@@ -30,6 +32,10 @@ export class Terminal {
 
   remark(label: string, text: string): void {
     this.err.write(`${labelled(this.err, label, printable(text), this.err.colors.cyan)}\n`);
+  }
+
+  explain(causes: Cause[]): void {
+    if (causes.length > 0) this.err.write(`${formatCauses(this.err, causes)}\n`);
   }
 
   report(findings: Finding[], to: Output = this.err): void {

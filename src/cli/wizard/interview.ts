@@ -1,6 +1,7 @@
-import { EXIT, type Finding, TrainrunError } from '../../base/finding.js';
+import { EXIT, TrainrunError } from '../../base/finding.js';
 import type { Measurement } from '../../measure/learn.js';
-import type { Engine } from '../../runtime/docker/engine.js';
+import { measureJob } from '../../run/measure.js';
+import type { Session } from '../../run/session.js';
 import type { Context } from '../context.js';
 import { askOne } from '../prompts.js';
 import type { Answers } from './answers.js';
@@ -11,28 +12,28 @@ export async function interview(
   context: Context,
   answers: Answers,
   loader: string,
-  connecting: Promise<Engine | undefined> | undefined,
-): Promise<{ guessed: string[]; findings: Finding[] }> {
+  connecting: Promise<Session | undefined> | undefined,
+): Promise<Measurement> {
   await askContainer(answers);
-  const engine = await connecting;
+  const session = await connecting;
   const routes: [string, string][] = [
     ['ask', 'ask me: a few questions, with presets'],
     ['measure', 'measure: run my script briefly and watch its loaders'],
   ];
   const measures =
-    engine && (await askOne('How should trainrun learn about the DataLoader?', routes, 'ask')) === 'measure';
-  const measured = measures ? await tryMeasuring(context, engine, answers) : undefined;
+    session && (await askOne('How should trainrun learn about the DataLoader?', routes, 'ask')) === 'measure';
+  const measured = measures ? await tryMeasuring(context, session, answers) : undefined;
   if (measured) answers.set(measured.patch);
   else await askLoader(answers, loader, context.templates);
   await askIpc(answers);
   await askOutputs(answers);
-  return measured ?? { guessed: [], findings: [] };
+  return measured ?? { patch: {}, guessed: [], findings: [] };
 }
 
 /** A failure here must not cost the user the answers so far. */
-async function tryMeasuring(context: Context, engine: Engine, answers: Answers): Promise<Measurement | undefined> {
+async function tryMeasuring(context: Context, session: Session, answers: Answers): Promise<Measurement | undefined> {
   try {
-    return await (await import('../run/measuring.js')).measureJob(context, engine, answers.draft, {});
+    return await measureJob(session, answers.draft, {});
   } catch (caught) {
     if (!(caught instanceof TrainrunError) || caught.exitCode > EXIT.engine) throw caught;
     context.terminal.report(caught.findings);

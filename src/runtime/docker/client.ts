@@ -1,20 +1,26 @@
 import type { Agent } from 'node:http';
 import type { Duplex, Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import debug from 'debug';
 import Docker from 'dockerode';
 import { type Data, valueAt } from '../../base/data.js';
-import { EXIT, error, errorCode, messageOf, TrainrunError } from '../../base/finding.js';
-import { refusalOf } from './refusals.js';
+import { error, errorCode, messageOf } from '../../base/finding.js';
+import { RuntimeError } from '../errors.js';
+import { kindOf, refusalOf } from './refusals.js';
 
 /** The engine refused, with an HTTP status, or could not be reached, with none. */
-export class EngineError extends TrainrunError {
+export class EngineError extends RuntimeError {
   constructor(
-    readonly reason: string,
+    reason: string,
     readonly status?: number,
     readonly code?: string,
   ) {
     const lost = error('no_engine', `the engine does not answer: ${reason}`, 'check it with docker info');
-    super([status === undefined ? lost : refusalOf(reason)], EXIT.engine);
+    super(
+      status === undefined ? 'unreachable' : kindOf(reason, status),
+      reason,
+      status === undefined ? lost : refusalOf(reason),
+    );
   }
 }
 
@@ -22,7 +28,7 @@ export function hasStatus(caught: unknown, ...statuses: number[]): boolean {
   return caught instanceof EngineError && statuses.includes(caught.status ?? 0);
 }
 
-export interface Request {
+export interface ApiRequest {
   path: string;
   method?: 'GET' | 'POST';
   query?: Data;
@@ -78,25 +84,41 @@ export class Client {
   }
 
   /** dockerode's own create puts every option, secrets too, in the URL, and throws the warnings away. */
-  json<T>(request: Request, seconds?: number): Promise<T> {
+  json<T>(request: ApiRequest, seconds?: number): Promise<T> {
     return this.dial(request, {}, seconds);
   }
 
-  stream(request: Request, seconds?: number): Promise<Readable> {
+  stream(request: ApiRequest, seconds?: number): Promise<Readable> {
     return this.dial(request, { isStream: true }, seconds);
   }
 
+  /** A stream that should end by itself, and soon. */
+  text(request: ApiRequest, seconds: number): Promise<string> {
+    return this.call(async (_, { abortSignal }) => {
+      const stream = await this.stream(request, seconds);
+      abortSignal.addEventListener('abort', () => stream.destroy());
+      return text(stream);
+    }, seconds);
+  }
+
   /** dockerode's own attach sends a body, which the container would read as its input. */
-  hijack(request: Request): Promise<Duplex> {
+  hijack(request: ApiRequest): Promise<Duplex> {
     return this.dial(request, { isStream: true, hijack: true, ...(!request.body && { file: Buffer.alloc(0) }) });
   }
 
-  private dial<T>({ path, method = 'POST', query, body, headers }: Request, extra: Data, seconds?: number): Promise<T> {
+  private dial<T>(
+    { path, method = 'POST', query, body, headers }: ApiRequest,
+    extra: Data,
+    seconds?: number,
+  ): Promise<T> {
     return this.call(
       (docker, { abortSignal }) =>
         new Promise<T>((resolve, reject) => {
           const statusCodes = { 200: true, 201: true };
-          const options = { _query: query, _body: body ?? {} };
+          const options = {
+            _query: query && Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
+            _body: body ?? {},
+          };
           const request = {
             path: query ? `${path}?` : path,
             method,

@@ -1,47 +1,39 @@
+import { posix } from 'node:path';
 import type { Duplex, Readable } from 'node:stream';
+import { buffer, text } from 'node:stream/consumers';
 import type Docker from 'dockerode';
+import type { Header } from 'tar-stream';
+import type { Data } from '../../base/data.js';
+import { messageOf } from '../../base/finding.js';
+import { MiB } from '../../base/units.js';
+import type { FileToAdd, Labels } from '../runtime.js';
 import { type Client, EngineError, hasStatus } from './client.js';
 import type { CreateBody } from './create-body.js';
-import { pump, type Sink } from './frames.js';
-
-export interface ContainerState {
-  id: string;
-  name: string;
-  /** created, running, paused, exited and so on. */
-  status: string;
-  running: boolean;
-  exitCode: number;
-  oomKilled: boolean;
-  created: number;
-  tty: boolean;
-  autoRemove: boolean;
-  command: string[];
-  /** What was asked for, which need not be what is in force. */
-  asked: Partial<Record<'shm' | 'nofile' | 'memory' | 'pids', number | undefined>>;
-}
 
 export interface Listed {
   id: string;
   name: string;
   image: string;
   status: string;
-  /** The engine's own words, such as "Up 2 hours". */
   summary: string;
-  created: number;
-  labels: Record<string, string>;
+  command: string;
+  createdAt: number;
+  labels: Labels;
 }
 
 /** Creating and starting can wait on a GPU driver, or on a slow disk. */
 const SLOW = 10;
+const LARGEST_FILE = 16 * MiB;
+/** In Go's file mode: a folder, a link, a device, a pipe or a socket. */
+const NOT_A_FILE = 0x8f000000;
 
 export async function createContainer(
   client: Client,
-  name: string,
+  query: { name: string; platform?: string | undefined },
   body: CreateBody,
 ): Promise<{ container: Container; warnings: string[] }> {
-  const request = { path: '/containers/create', query: { name }, body: { ...body } };
   const { Id, Warnings } = await client.json<{ Id: string; Warnings?: string[] | null }>(
-    request,
+    { path: '/containers/create', query, body: { ...body } },
     client.timeoutSeconds * SLOW,
   );
   return { container: new Container(client, Id), warnings: Warnings ?? [] };
@@ -51,17 +43,19 @@ export async function listContainers(client: Client, label: string): Promise<Lis
   const listed = await client.call((docker, options) =>
     docker.listContainers({ ...options, all: true, filters: { label: [label] } }),
   );
-  return listed.map(({ Id, Names, Image, State, Status, Labels, Created }) => ({
+  return listed.map(({ Id, Names, Image, State, Status, Command, Labels, Created }) => ({
     id: Id,
     name: Names[0]?.replace(/^\//, '') ?? Id,
     image: Image,
     status: State,
     summary: Status,
-    created: Created * 1000,
+    command: Command ?? '',
+    createdAt: Created * 1000,
     labels: Labels ?? {},
   }));
 }
 
+/** The API's calls on one container. */
 export class Container {
   readonly path: string;
 
@@ -73,104 +67,128 @@ export class Container {
   }
 
   /** undefined if there is no such container. */
-  async state(): Promise<ContainerState | undefined> {
-    const found = await this.allowing([404], (container, options) => container.inspect(options));
-    if (!found) return undefined;
-    const { State, Config, HostConfig } = found;
-    const positive = (value: number | null | undefined): number | undefined => (value && value > 0 ? value : undefined);
-    return {
-      id: found.Id,
-      name: found.Name.replace(/^\//, ''),
-      status: State.Status,
-      running: State.Running,
-      exitCode: State.ExitCode,
-      oomKilled: State.OOMKilled,
-      created: Date.parse(found.Created),
-      tty: Config.Tty,
-      autoRemove: HostConfig.AutoRemove ?? false,
-      command: Config.Cmd ?? [],
-      asked: {
-        shm: /^(host|container:)/.test(HostConfig.IpcMode ?? '') ? undefined : positive(HostConfig.ShmSize),
-        nofile: positive(HostConfig.Ulimits?.find(({ Name }: Docker.Ulimit) => /nofile/i.test(Name ?? ''))?.Soft),
-        memory: positive(HostConfig.Memory),
-        pids: positive(HostConfig.PidsLimit),
-      },
-    };
+  inspect(): Promise<Docker.ContainerInspectInfo | undefined> {
+    return this.allowing([404], (container, options) => container.inspect(options));
   }
 
   async start(): Promise<void> {
     await this.allowing([304], (container, options) => container.start(options), this.client.timeoutSeconds * SLOW);
   }
 
-  /** Sends the container's stop signal, and kills it when its grace period is over. */
-  async stop(): Promise<void> {
-    await this.allowing([304, 404], (container, options) => container.stop(options), 86_400);
-  }
-
-  async kill(): Promise<void> {
+  async kill(signal: string): Promise<void> {
     // Podman answers 500 where Docker answers 409 for a container that has already stopped.
-    await this.allowing([404, 409], (container, options) => container.kill(options)).catch(async (caught) => {
-      if ((await this.state())?.running) throw caught;
-    });
-  }
-
-  /** Without `force`, the engine refuses to remove a container that is running. */
-  async remove({ force = false } = {}): Promise<void> {
-    await this.allowing(
-      [404],
-      (container, options) => container.remove({ ...options, force, v: true }),
-      this.client.timeoutSeconds * SLOW,
+    await this.allowing([404, 409], (container, options) => container.kill({ ...options, signal })).catch(
+      async (caught) => {
+        if ((await this.inspect())?.State.Running) throw caught;
+      },
     );
   }
 
-  /** Its exit code, which is the only way to get that of a container that the engine removes as it ends. */
-  async waitForExit(seconds: number): Promise<number | undefined> {
-    return (await this.allowing([404], (container, options) => container.wait(options), seconds))?.StatusCode;
+  async unpause(): Promise<void> {
+    await this.allowing([404, 409, 500], (container, options) => container.unpause(options));
   }
 
-  /** Removes it, or waits while the engine or another process does. */
-  async discard({ force = false } = {}): Promise<void> {
+  async rename(name: string): Promise<void> {
+    await this.allowing([], (container, options) => container.rename({ ...options, name }));
+  }
+
+  /** Removes it with its anonymous volumes, or waits while the engine or another process does. */
+  async remove({ force = false } = {}): Promise<void> {
+    const seconds = this.client.timeoutSeconds * SLOW;
     try {
-      await this.remove({ force });
+      await this.allowing([404], (container, options) => container.remove({ ...options, force, v: true }), seconds);
     } catch (caught) {
-      if (
-        !(
-          caught instanceof EngineError &&
-          /already in progress|being removed|has already been removed/.test(caught.reason)
-        )
-      )
-        throw caught;
+      const isGoing =
+        caught instanceof EngineError && /already in progress|being removed|already been removed/.test(caught.reason);
+      if (!isGoing) throw caught;
       await this.allowing([404], (container, options) => container.wait({ ...options, condition: 'removed' }));
     }
   }
 
-  attach({ stdin = false } = {}): Promise<Duplex> {
-    return this.client.hijack({
-      path: `${this.path}/attach`,
-      query: { stream: 1, stdout: 1, stderr: 1, stdin: Number(stdin) },
+  async waitForExit(seconds: number): Promise<void> {
+    await this.allowing([404], (container, options) => container.wait(options), seconds).catch((caught) => {
+      if (!(caught instanceof EngineError && caught.code === 'ETIMEDOUT')) throw caught;
     });
+  }
+
+  /** A job whose output is attached waits whenever the reader does. */
+  async attach({ input = false, output = false }): Promise<Duplex> {
+    const query = { stream: 1, stdin: Number(input), stdout: Number(output), stderr: Number(output) };
+    const stream = await this.client.hijack({ path: `${this.path}/attach`, query });
+    return stream.on('error', () => {}); // Whoever reads it hears of it.
   }
 
   async resize(columns: number, rows: number): Promise<void> {
     await this.allowing([404, 409, 500], (container) => container.resize({ w: columns, h: rows }));
   }
 
-  async logs(
-    { follow = false, tail = 'all', tty }: { follow?: boolean; tail?: number | 'all'; tty: boolean },
-    sink: Sink,
-  ): Promise<void> {
-    const query = { stdout: 1, stderr: 1, follow: Number(follow), tail };
-    await pump(await this.client.stream({ method: 'GET', path: `${this.path}/logs`, query }), tty, sink);
+  logs(query: Data): Promise<Readable> {
+    return this.client.stream({ method: 'GET', path: `${this.path}/logs`, query });
   }
 
-  async putArchive(path: string, archive: Buffer): Promise<void> {
-    await this.allowing([], (container, options) => container.putArchive(archive, { ...options, path }));
+  async addFiles(files: FileToAdd[]): Promise<void> {
+    const archive = (await import('tar-stream')).pack();
+    for (const { path, mode, content } of files)
+      archive.entry({ name: path.slice(1), mode, type: content ? 'file' : 'directory' }, content ?? '');
+    archive.finalize();
+    const bytes = await buffer(archive);
+    await this.allowing([], (container, options) => container.putArchive(bytes, { ...options, path: '/' }));
   }
 
-  async getArchive(path: string): Promise<Readable | undefined> {
-    return (await this.allowing([404], (container, options) => container.getArchive({ ...options, path }))) as
+  async readFolder(path: string): Promise<Map<string, string> | undefined> {
+    const files = new Map<string, string>();
+    const exists = await this.walk(path, this.client.timeoutSeconds, async ({ name, type, size = 0 }, content) => {
+      if (type === 'file' && size < LARGEST_FILE) files.set(posix.basename(name), await text(content));
+      return true;
+    });
+    return exists ? files : undefined;
+  }
+
+  /** Visits what is under a path until the visitor answers false. Resolves to whether there is such a path. */
+  async walk(
+    path: string,
+    seconds: number,
+    visit: (header: Header, content: AsyncIterable<Buffer>) => Promise<boolean> | boolean,
+  ): Promise<boolean> {
+    const archive = (await this.allowing([404], (container, options) => container.getArchive({ ...options, path }))) as
       | Readable
       | undefined;
+    if (!archive) return false;
+    const entries = (await import('tar-stream')).extract();
+    archive.on('error', (cause) => entries.destroy(cause)).pipe(entries);
+    const timer = setTimeout(
+      () => entries.destroy(new Error(`${path} took over ${seconds} s to read`)),
+      seconds * 1000,
+    );
+    try {
+      for await (const entry of entries) {
+        entry.on('error', () => {}); // The loop hears of it.
+        if (!(await visit(entry.header, entry as AsyncIterable<Buffer>))) break;
+        entry.resume();
+      }
+      return true;
+    } catch (caught) {
+      throw new EngineError(messageOf(caught), 500);
+    } finally {
+      clearTimeout(timer);
+      archive.destroy();
+    }
+  }
+
+  /** What differs from the image. */
+  async changes(): Promise<{ path: string; deleted: boolean }[]> {
+    const request = { method: 'GET', path: `${this.path}/changes` } as const;
+    const changes = await this.client.json<{ Path: string; Kind: number }[] | null>(
+      request,
+      this.client.timeoutSeconds * SLOW,
+    );
+    return (changes ?? []).map(({ Path, Kind }) => ({ path: Path, deleted: Kind === 2 }));
+  }
+
+  async isFile(path: string): Promise<boolean> {
+    const response = await this.allowing([404], (container, options) => container.infoArchive({ ...options, path }));
+    const stat: unknown = response?.resume().headers['x-docker-container-path-stat'];
+    return typeof stat === 'string' && (JSON.parse(Buffer.from(stat, 'base64').toString()).mode & NOT_A_FILE) === 0;
   }
 
   /** A call for which these statuses mean that there is nothing to do. */

@@ -4,23 +4,18 @@ import type { Mount } from '../../config/job.js';
 import { formatMount, sourceKind } from '../../config/mount.js';
 import { portsIn } from '../../config/port.js';
 import type { ContainerSpec, Grants } from '../../targets/spec.js';
-
-export interface CreateOptions {
-  labels: Record<string, string>;
-  podman: boolean;
-  tty?: boolean;
-  stdin?: boolean;
-  autoRemove?: boolean;
-}
+import { applyLimits, dockerGpus } from '../../targets/spec.js';
+import type { StartRequest } from '../runtime.js';
+import type { Engine } from './engine.js';
+import { proxyVariables } from './proxies.js';
 
 export type CreateBody = Omit<Docker.ContainerCreateOptions, 'name'>;
 
-/** The API's form of a spec whose variables and paths have been resolved. */
-export function createBody(
-  spec: ContainerSpec,
-  { labels, podman, tty = false, stdin = false, autoRemove = false }: CreateOptions,
-): CreateBody {
-  const { shm, memory, pids } = spec.limits;
+/** Byte-exact, unlike json-file, and with room for a reader that is far behind. */
+const LOCAL_LOGS = { Type: 'local', Config: { 'max-size': '2g', 'max-file': '2', compress: 'false' } };
+
+export function createBody({ spec, labels, input }: StartRequest, engine: Engine): CreateBody {
+  const stdin = input !== 'none';
   const bindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
   for (const { ip = '', host, container, protocol } of spec.ports) {
     portsIn(container).forEach((port, index) => {
@@ -37,9 +32,11 @@ export function createBody(
     Cmd: spec.command,
     WorkingDir: spec.workdir,
     User: spec.user,
-    Env: Object.entries(spec.env).flatMap(([name, value]) => (value === null ? [] : `${name}=${value}`)),
+    Env: Object.entries({ ...proxyVariables(engine), ...spec.env }).flatMap(([name, value]) =>
+      value === null ? [] : `${name}=${value}`,
+    ),
     Labels: labels,
-    Tty: tty,
+    Tty: input === 'terminal',
     OpenStdin: stdin,
     StdinOnce: stdin,
     AttachStdin: stdin,
@@ -47,13 +44,10 @@ export function createBody(
     ExposedPorts: Object.fromEntries(Object.keys(bindings).map((port) => [port, {}])),
     HostConfig: {
       Init: true,
-      AutoRemove: autoRemove,
+      LogConfig: engine.needsLocalLogs ? LOCAL_LOGS : undefined,
+      Runtime: spec.dockerRuntime,
       IpcMode: spec.hostIpc ? 'host' : 'private',
-      ShmSize: shm ?? undefined,
-      Ulimits: ulimitsOf(spec.limits),
-      Memory: memory ?? undefined,
-      MemorySwap: memory ?? undefined,
-      PidsLimit: pids ?? undefined,
+      ...limitSettings(spec.limits),
       // A plain bind would create a missing source on the host, as root. Only options that Mounts lacks need one.
       Mounts: spec.mounts.filter(isPlain).map(({ source, target, options }) => ({
         Type: sourceKind(source) === 'volume' ? 'volume' : 'bind',
@@ -67,15 +61,21 @@ export function createBody(
       CapAdd: spec.capAdd,
       GroupAdd: spec.groupAdd,
       Devices: spec.devices.filter((device) => !isCdiDevice(device)).map(deviceOf),
-      DeviceRequests: deviceRequests(spec, podman),
+      DeviceRequests: deviceRequests(spec, engine.host.podman ?? false),
     },
   };
 }
 
-export function ulimitsOf({ nofile, memlock }: Partial<Pick<Grants, 'nofile' | 'memlock'>>): Docker.Ulimit[] {
-  return Object.entries({ nofile, memlock }).flatMap(([Name, value]) =>
-    typeof value === 'number' ? { Name, Soft: value, Hard: value } : [],
-  );
+export function limitSettings(limits: Partial<Grants>): Docker.HostConfig {
+  const ulimit = (Name: string) => (value: number) => ({ Ulimits: [{ Name, Soft: value, Hard: value }] });
+  const settings = applyLimits<Docker.HostConfig>(limits, {
+    shm: (ShmSize) => ({ ShmSize }),
+    nofile: ulimit('nofile'),
+    memlock: ulimit('memlock'),
+    memory: (Memory) => ({ Memory, MemorySwap: Memory }),
+    pids: (PidsLimit) => ({ PidsLimit }),
+  });
+  return Object.assign({}, ...settings, { Ulimits: settings.flatMap(({ Ulimits = [] }) => Ulimits) });
 }
 
 function isPlain({ options }: Mount): boolean {
@@ -91,19 +91,13 @@ function deviceOf(device: string): Docker.DeviceMapping {
   };
 }
 
-function deviceRequests({ gpus, devices }: ContainerSpec, podman: boolean): Docker.DeviceRequest[] {
+function deviceRequests(spec: ContainerSpec, podman: boolean): Docker.DeviceRequest[] {
+  // Podman drops any request that is not CDI, without an error.
+  const { gpus, devices } = dockerGpus(spec, podman);
   const cdi = devices.filter(isCdiDevice);
-  const requests: Docker.DeviceRequest[] = [];
-  if (podman) {
-    // Podman drops any request that is not CDI, without an error.
-    const ids = typeof gpus === 'number' ? Array.from({ length: gpus }, (_, index) => index) : [gpus].flat();
-    cdi.push(...ids.map((id) => `nvidia.com/gpu=${id}`));
-  } else if (gpus !== 0) {
-    requests.push({
-      Driver: '',
-      Capabilities: [['gpu']],
-      ...(Array.isArray(gpus) ? { DeviceIDs: gpus } : { Count: gpus === 'all' ? -1 : gpus }),
-    });
-  }
-  return cdi.length > 0 ? [...requests, { Driver: 'cdi', DeviceIDs: cdi }] : requests;
+  const which = Array.isArray(gpus) ? { DeviceIDs: gpus } : { Count: gpus === 'all' ? -1 : gpus };
+  return [
+    ...(gpus === 0 ? [] : [{ Driver: spec.gpuVendor === 'amd' ? 'amd' : '', Capabilities: [['gpu']], ...which }]),
+    ...(cdi.length > 0 ? [{ Driver: 'cdi', DeviceIDs: cdi }] : []),
+  ];
 }

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { type Data, isData, valueAt } from '../../base/data.js';
+import { type Data, isData, parseJson, valueAt } from '../../base/data.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { dockerConfig, type Settings } from './endpoint.js';
 
@@ -25,8 +25,15 @@ export function credentialsFor(
   if (typeof helper !== 'string' || !helper) return storedLogin(config, registry);
 
   const program = `docker-credential-${helper}`;
-  const answer = spawnSync(program, ['get'], {
+  // Windows runs a .cmd helper, such as gcloud's, only through its shell. The name is safe to give it.
+  const viaShell = settings.platform === 'win32' && /^[\w.-]+$/.test(helper);
+  const [command, words] = viaShell
+    ? [settings.env.ComSpec ?? 'cmd.exe', ['/d', '/c', program, 'get']]
+    : [program, ['get']];
+  const answer = spawnSync(command, words, {
     input: registry,
+    // That shell would look in the current folder first.
+    cwd: viaShell ? settings.home : undefined,
     env: settings.env,
     encoding: 'utf8',
     timeout: 120_000,
@@ -59,10 +66,6 @@ function storedLogin(config: Data, registry: string): Data | undefined {
 }
 
 function parsed(json: string | undefined | null): Data {
-  try {
-    const data: unknown = JSON.parse(json ?? '');
-    return isData(data) ? data : {};
-  } catch {
-    return {};
-  }
+  const data = parseJson(json);
+  return isData(data) ? data : {};
 }

@@ -43,9 +43,12 @@ export function dockerConfig(settings: Settings): Data {
   return readJson(join(configFolder(settings), 'config.json'));
 }
 
-/** The endpoint for a message, without any password that its URL holds. */
 export function describeEndpoint({ url, origin }: Endpoint): string {
-  return `${url.replace(/(\/\/[^/:@]*):.*@/, '$1@')} (${origin})`;
+  return `${withoutPassword(url)} (${origin})`;
+}
+
+export function withoutPassword(url: string): string {
+  return url.replace(/(\/\/[^/:@]*):.*@/, '$1@');
 }
 
 function defaultSocket({ platform }: Settings): string {

@@ -13,9 +13,16 @@ export interface Engine {
   host: Host;
   /** Its files are not this machine's. */
   remote: boolean;
+  /** Its own log driver would change bytes that are not UTF-8, or keep nothing. */
+  needsLocalLogs: boolean;
+  /** On cgroup v2, or with no cgroups, it can fail to notice an out-of-memory kill. */
+  missesOomKills: boolean;
+  /** Podman before 5.4 drops device requests without a word. */
+  ignoresCdi: boolean;
 }
 
 interface Version {
+  Version?: string;
   ApiVersion?: string;
   MinAPIVersion?: string;
   Components?: { Name?: string }[];
@@ -27,6 +34,9 @@ interface Info {
   Name?: string;
   OperatingSystem?: string;
   KernelVersion?: string;
+  LoggingDriver?: string;
+  CgroupVersion?: string;
+  CgroupDriver?: string;
 }
 
 /** The API that trainrun is written against, and the oldest that has device requests. */
@@ -64,7 +74,16 @@ export async function connect(settings: Settings): Promise<Engine> {
     const podman = version.Components?.some(({ Name }) => /podman/i.test(Name ?? '')) ?? false;
     const platform = platformOf(info);
     const host = { memory: info.MemTotal || undefined, cpus: info.NCPU || undefined, platform, podman };
-    return { client, endpoint, settings, host, remote: isRemote(endpoint, info, platform) };
+    return {
+      client,
+      endpoint,
+      settings,
+      host,
+      remote: isRemote(endpoint, info, platform),
+      needsLocalLogs: !podman && ['json-file', 'none'].includes(info.LoggingDriver ?? 'json-file'),
+      missesOomKills: podman || info.CgroupVersion === '2' || info.CgroupDriver === 'none',
+      ignoresCdi: podman && isBefore(version.Version ?? '5.4', '5.4'),
+    };
   }
   const fix =
     'start Docker (or Podman: systemctl --user start podman.socket), or point DOCKER_HOST at an engine; plan and emit need none';
@@ -72,10 +91,6 @@ export async function connect(settings: Settings): Promise<Engine> {
 }
 
 function negotiate({ ApiVersion: newest, MinAPIVersion: oldest = OLDEST_API }: Version, endpoint: Endpoint): string {
-  const isBefore = (a: string, b: string): boolean => {
-    const [[majorA = 0, minorA = 0], [majorB = 0, minorB = 0]] = [a.split('.').map(Number), b.split('.').map(Number)];
-    return (majorA - majorB || minorA - minorB) < 0;
-  };
   if (typeof newest !== 'string' || !/^\d+\.\d+$/.test(newest)) {
     throw failure(
       'no_engine',
@@ -97,8 +112,9 @@ function negotiate({ ApiVersion: newest, MinAPIVersion: oldest = OLDEST_API }: V
 }
 
 function platformOf({ OperatingSystem = '', KernelVersion = '', Name = '' }: Info): Platform {
-  if (/microsoft|wsl/i.test(KernelVersion)) return 'desktop-windows';
-  if (/docker desktop/i.test(OperatingSystem)) return 'desktop-mac';
+  const isDesktop = /docker desktop/i.test(OperatingSystem);
+  if (/microsoft|wsl/i.test(KernelVersion)) return isDesktop ? 'desktop-windows' : 'wsl';
+  if (isDesktop) return 'desktop-mac';
   return Name.startsWith('colima') ? 'colima' : 'linux';
 }
 
@@ -112,4 +128,10 @@ function isRemote({ url }: Endpoint, info: Info, platform: Platform): boolean {
 function noPermission(endpoint: Endpoint): TrainrunError {
   const fix = 'join the docker group (sudo usermod -aG docker $USER, then log in again), or use rootless Docker';
   return failure('no_permission', `you have no permission to use ${describeEndpoint(endpoint)}`, fix, EXIT.engine);
+}
+
+/** By their first two numbers. */
+function isBefore(a: string, b: string): boolean {
+  const [[majorA = 0, minorA = 0], [majorB = 0, minorB = 0]] = [a.split('.').map(Number), b.split('.').map(Number)];
+  return (majorA - majorB || minorA - minorB) < 0;
 }

@@ -1,34 +1,51 @@
-import type { Duplex } from 'node:stream';
+import { once } from 'node:events';
+import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ignoreRuntimeError } from '../errors.js';
+import type { Channel, Exec } from '../runtime.js';
 import type { Container } from './container.js';
+import { spawnDocker } from './docker-cli.js';
+import type { Engine } from './engine.js';
+import { pump } from './frames.js';
 
-/** A process started in a running container. */
-export interface Exec {
-  stream: Duplex;
-  resize(columns: number, rows: number): Promise<void>;
-  /** Call it once the stream has ended. */
-  exitCode(): Promise<number | undefined>;
-}
-
+/** Starts a process in a running container. */
 export async function exec(
   { client, path }: Container,
   command: string[],
-  { tty = false, stdin = true } = {},
+  { tty = false, env, signal }: { tty?: boolean; env?: string[]; signal?: AbortSignal } = {},
 ): Promise<Exec> {
-  const body = { Cmd: command, Tty: tty, AttachStdin: stdin, AttachStdout: true, AttachStderr: true };
+  const body = { Cmd: command, Env: env, Tty: tty, AttachStdin: true, AttachStdout: true, AttachStderr: true };
   const { Id } = await client.json<{ Id: string }>({ path: `${path}/exec`, body });
   const stream = await client.hijack({ path: `/exec/${Id}/start`, body: { Tty: tty, Detach: false } });
   return {
-    stream,
+    input: stream.on('error', () => {}), // Whoever reads it hears of it.
     // The process may have ended already, and then its size does not matter.
-    resize: (w, h) => client.call((docker) => docker.getExec(Id).resize({ w, h })).catch(() => {}),
-    async exitCode() {
-      for (let tries = 0; tries < 40; tries++) {
+    resize: (w, h) => client.call((docker) => docker.getExec(Id).resize({ w, h })).catch(ignoreRuntimeError),
+    async finish(sink) {
+      await pump(stream, tty, sink, { signal });
+      for (let tries = 0; tries < 40 && !signal?.aborted; tries++) {
         const { Running, ExitCode } = await client.call((docker) => docker.getExec(Id).inspect());
         if (!Running) return ExitCode ?? undefined;
         await sleep(50);
       }
       return undefined;
+    },
+  };
+}
+
+/** The same through the user's own docker, with no terminal. */
+export async function execWithCli(engine: Engine, id: string, command: string[]): Promise<Exec> {
+  const child = await spawnDocker(engine, ['exec', '-i', id, ...command], { stdio: 'pipe' }, 'exec');
+  const closed = once(child, 'close');
+  return {
+    input: (child.stdin as Writable).on('error', () => {}), // The command need not read all of it.
+    resize: async () => {},
+    async finish(sink) {
+      const pass = async (channel: Channel): Promise<void> => {
+        for await (const data of child[channel] ?? []) await sink(channel, data);
+      };
+      await Promise.all([pass('stdout'), pass('stderr')]);
+      return (await closed)[0] ?? undefined;
     },
   };
 }

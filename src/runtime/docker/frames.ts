@@ -1,51 +1,80 @@
 import type { Readable } from 'node:stream';
+import { errorCode, messageOf } from '../../base/finding.js';
+import { MiB } from '../../base/units.js';
+import type { Channel, Sink } from '../runtime.js';
 import { EngineError } from './client.js';
 
-export type Channel = 'stdout' | 'stderr';
+export interface FrameFilter {
+  /** Where the part of a frame to pass on begins; `end` for none of it. */
+  start(channel: Channel, frame: Buffer, start: number, end: number): number;
+  /** When the last frame was written. */
+  time(): number;
+}
 
-/** Takes a piece of output. Reading waits for a returned promise, so a slow reader costs no memory. */
-export type Sink = (channel: Channel, data: Buffer) => Promise<void> | undefined;
+interface PumpOptions {
+  /** Ends the reading, which is no error. */
+  signal?: AbortSignal | undefined;
+  filter?: FrameFilter;
+}
 
 const HEADER = 8;
-const ENGINE_FAULT = 3;
+const [STDERR, ENGINE_FAULT] = [2, 3];
+/** The engine's are at most 32 KiB, or one line of its log. */
+const LONGEST_FRAME = 16 * MiB;
 
 /** Passes a container's output to the sink until it ends. Without a terminal it comes in frames, each behind a header. */
-export async function pump(stream: Readable, tty: boolean, sink: Sink): Promise<void> {
-  let header = Buffer.alloc(0);
-  let [kind, remaining] = [1, 0];
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
-    if (tty) {
-      await sink('stdout', chunk);
-      continue;
+export async function pump(
+  stream: Readable,
+  tty: boolean,
+  sink: Sink,
+  { signal, filter }: PumpOptions = {},
+): Promise<void> {
+  const abort = (): void => void stream.destroy();
+  if (signal?.aborted) return abort();
+  signal?.addEventListener('abort', abort, { once: true });
+  let rest: Buffer = Buffer.alloc(0);
+  try {
+    for await (const chunk of chunksOf(stream, signal)) {
+      if (tty) await sink('stdout', chunk);
+      else rest = await passFrames(rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk, sink, filter);
     }
-    // Frames are often one line each, so neighbours of a kind are moved together and handed on as one.
-    let [at, start, end] = [0, 0, 0];
-    const flush = async (): Promise<void> => {
-      const data = chunk.subarray(start, end);
-      start = end;
-      if (data.length > 0 && kind === ENGINE_FAULT) throw new EngineError(data.toString().trim(), 500);
-      if (data.length > 0) await sink(kind === 2 ? 'stderr' : 'stdout', data);
-    };
-    while (at < chunk.length) {
-      if (remaining > 0) {
-        const length = Math.min(remaining, chunk.length - at);
-        chunk.copyWithin(end, at, at + length);
-        [end, at, remaining] = [end + length, at + length, remaining - length];
-        continue;
-      }
-      const missing = HEADER - header.length;
-      const whole = header.length === 0 && at + HEADER <= chunk.length;
-      if (!whole) header = Buffer.concat([header, chunk.subarray(at, at + missing)]);
-      const [source, offset] = whole ? [chunk, at] : [header, 0];
-      at += missing;
-      if (!whole && header.length < HEADER) break;
-      const next = source.readUInt8(offset);
-      remaining = source.readUInt32BE(offset + 4);
-      if (!whole) header = Buffer.alloc(0);
-      if (next !== kind) await flush();
-      kind = next;
-    }
-    await flush();
+  } finally {
+    signal?.removeEventListener('abort', abort);
   }
-  if (remaining > 0 || header.length > 0) throw new EngineError('the output broke off', undefined, 'ECONNRESET');
+  if (rest.length > 0 && !signal?.aborted) throw new EngineError('the output broke off', undefined, 'ECONNRESET');
+}
+
+async function* chunksOf(stream: Readable, signal: AbortSignal | undefined): AsyncIterable<Buffer> {
+  try {
+    yield* stream;
+  } catch (caught) {
+    if (!signal?.aborted) throw new EngineError(messageOf(caught), undefined, errorCode(caught));
+  }
+}
+
+/** Frames are often one line each, so neighbours of a kind are moved together and handed on as one. Returns what is left. */
+async function passFrames(chunk: Buffer, sink: Sink, filter: FrameFilter | undefined): Promise<Buffer> {
+  let [at, start, end] = [0, 0, 0];
+  let channel: Channel = 'stdout';
+  const flush = async (): Promise<void> => {
+    const data = chunk.subarray(start, end);
+    start = end;
+    if (data.length > 0) await sink(channel, data, filter?.time());
+  };
+  while (at + HEADER <= chunk.length) {
+    const [kind, length] = [chunk[at], chunk.readUInt32BE(at + 4)];
+    if (length > LONGEST_FRAME) throw new EngineError('its output is not in frames', 500);
+    const [from, to] = [at + HEADER, at + HEADER + length];
+    if (to > chunk.length) break;
+    const next = kind === STDERR ? 'stderr' : 'stdout';
+    if (next !== channel || kind === ENGINE_FAULT) await flush();
+    if (kind === ENGINE_FAULT) throw new EngineError(chunk.toString('utf8', from, to).trim(), 500);
+    channel = next;
+    const first = filter?.start(channel, chunk, from, to) ?? from;
+    chunk.copyWithin(end, first, to);
+    end += to - first;
+    at = to;
+  }
+  await flush();
+  return chunk.subarray(at);
 }

@@ -1,23 +1,19 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { EXIT, errorCode, type Finding, failure, messageOf, type TrainrunError } from '../../base/finding.js';
-import type { FindingCode } from '../../base/finding-codes.js';
+import { parseJson } from '../../base/data.js';
+import { EXIT, failure, messageOf } from '../../base/finding.js';
 import { sum } from '../../base/units.js';
 import type { Build } from '../../config/job.js';
 import { buildArguments } from '../../targets/run.js';
+import type { Image, ImageProgress, ResolvedSpec } from '../runtime.js';
 import { EngineError, hasStatus } from './client.js';
 import { credentialsFor, registryOf } from './credentials.js';
+import { spawnDocker } from './docker-cli.js';
 import type { Engine } from './engine.js';
+import { pullFailure } from './pull-failures.js';
+import { envOf } from './state.js';
 
-export interface Image {
-  env: string[];
-}
-
-export interface PullEvents {
-  progress(done: number, total: number): void;
-  report(finding: Finding): void;
-}
+const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64' };
 
 interface PullLine {
   id?: string;
@@ -27,10 +23,17 @@ interface PullLine {
   error?: string;
 }
 
-export async function inspectImage({ client }: Engine, name: string): Promise<Image | undefined> {
+/** undefined if the engine lacks it, or has it only for another platform. */
+export async function inspectImage(
+  { client }: Engine,
+  name: string,
+  platform: string | undefined,
+): Promise<Image | undefined> {
   try {
-    const { Config } = await client.call((docker) => docker.getImage(name).inspect());
-    return { env: Config?.Env ?? [] };
+    const { Config, Architecture } = await client.call((docker) => docker.getImage(name).inspect());
+    const wanted = /^(?:\w+\/)?(\w+)/.exec(platform ?? '')?.[1] ?? 'linux';
+    const fits = wanted === 'linux' || !Architecture || (ARCHITECTURES[wanted] ?? wanted) === Architecture;
+    return fits ? { env: envOf(Config?.Env) } : undefined;
   } catch (caught) {
     if (hasStatus(caught, 404)) return undefined;
     throw caught;
@@ -44,7 +47,12 @@ export async function listImages({ client }: Engine): Promise<string[]> {
 }
 
 /** A failure can come as a line of a stream that began well, or as its early end, so the image is looked for afterwards. */
-export async function pullImage(engine: Engine, name: string, { progress, report }: PullEvents): Promise<Image> {
+export async function pullImage(
+  engine: Engine,
+  name: string,
+  platform: string | undefined,
+  { pulled, report }: ImageProgress,
+): Promise<Image> {
   // With no tag, the engine would pull every tag.
   const [, fromImage = name, tag = 'latest'] =
     /^(.*?)(?::[\w.-]+)?@(.*)$/.exec(name) ?? /^(.*):([\w.-]+)$/.exec(name) ?? [];
@@ -55,7 +63,11 @@ export async function pullImage(engine: Engine, name: string, { progress, report
     .replaceAll('/', '_');
   const layers = new Map<string, { done: number; total: number }>();
   try {
-    const request = { path: '/images/create', query: { fromImage, tag }, headers: { 'X-Registry-Auth': encoded } };
+    const request = {
+      path: '/images/create',
+      query: { fromImage, tag, platform },
+      headers: { 'X-Registry-Auth': encoded },
+    };
     const input = await engine.client.stream(request, engine.client.timeoutSeconds * 10);
     for await (const text of createInterface({ input })) {
       const { id = '', status, progressDetail, errorDetail, error } = lineOf(text);
@@ -64,7 +76,7 @@ export async function pullImage(engine: Engine, name: string, { progress, report
       if (!total) continue;
       layers.set(id, { total, done: status === 'Downloading' ? (progressDetail?.current ?? 0) : total });
       const all = [...layers.values()];
-      progress(
+      pulled(
         sum(all, (layer) => layer.done),
         sum(all, (layer) => layer.total),
       );
@@ -72,57 +84,28 @@ export async function pullImage(engine: Engine, name: string, { progress, report
   } catch (caught) {
     throw pullFailure(name, caught instanceof EngineError ? caught.reason : messageOf(caught));
   }
-  const image = await inspectImage(engine, name);
+  const image = await inspectImage(engine, name, undefined);
   if (image) return image;
   throw pullFailure(name, 'the download ended before the image was whole');
 }
 
 /** Builds with the user's own docker, so that BuildKit, its cache and .dockerignore work as they are used to. */
 export async function buildImage(
-  { endpoint, settings, host }: Engine,
-  build: Build,
-  tag: string,
+  engine: Engine,
+  { build, image, platform }: ResolvedSpec & { build: Build },
   folder: string,
 ): Promise<void> {
   const same = (text: string): string => text;
-  const words = buildArguments(build, tag, same, (path) =>
-    path.replace(/^~(?=\/|$)/, settings.home).replace(/^-/, './-'),
+  const locate = (path: string): string => path.replace(/^~(?=\/|$)/, engine.settings.home).replace(/^-/, './-');
+  const words = buildArguments({ ...build, platform }, image, same, locate);
+  const [code] = await once(
+    await spawnDocker(engine, words, { cwd: folder, stdio: ['ignore', 2, 2] }, 'build'),
+    'exit',
   );
-  const { DOCKER_HOST: _host, DOCKER_CONTEXT: _context, ...rest } = settings.env;
-  const env = { ...rest, ...(endpoint.context ? { DOCKER_CONTEXT: endpoint.context } : { DOCKER_HOST: endpoint.url }) };
-  try {
-    const [code] = await once(spawn('docker', words, { cwd: folder, env, stdio: ['ignore', 2, 2] }), 'exit');
-    if (code !== 0) throw failure('build', 'docker build failed', 'its output above says why', EXIT.engine);
-  } catch (caught) {
-    if (errorCode(caught) !== 'ENOENT') throw caught;
-    const fix = `install ${host.podman ? 'podman-docker' : 'the docker CLI'}, or build the image yourself and name it as image`;
-    throw failure('build', 'build needs the docker command, which is not on PATH', fix, EXIT.engine);
-  }
+  if (code !== 0) throw failure('build', 'docker build failed', 'its output above says why', EXIT.engine);
 }
 
+/** A line that is not JSON is a proxy's noise. The image is checked at the end either way. */
 function lineOf(text: string): PullLine {
-  try {
-    return JSON.parse(text) ?? {};
-  } catch {
-    return {}; // A proxy's noise. The image is checked at the end either way.
-  }
-}
-
-function pullFailure(name: string, reason: string): TrainrunError {
-  const registry = registryOf(name).startsWith('https:') ? '' : ` ${registryOf(name)}`;
-  const [code, what, fix]: [FindingCode, string, string] =
-    /manifest unknown|not found|does not exist|name unknown/i.test(reason)
-      ? [
-          'no_image',
-          `there is no image ${name}`,
-          `check its name and tag; if it is private, run docker login${registry}`,
-        ]
-      : /unauthorized|denied|auth/i.test(reason)
-        ? ['pull_denied', `the registry refused to give ${name}`, `run docker login${registry}`]
-        : [
-            'pull',
-            `the engine has no image ${name}, and could not pull it`,
-            "check its name, and the engine's network and disk; then try again",
-          ];
-  return failure(code, `${what}\nthe engine said: ${reason}`, fix, EXIT.engine);
+  return parseJson(text) ?? {};
 }

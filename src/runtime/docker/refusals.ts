@@ -1,14 +1,45 @@
 import { error, type Finding } from '../../base/finding.js';
 import type { FindingCode } from '../../base/finding-codes.js';
+import type { RuntimeErrorKind } from '../errors.js';
 
-export const RLIMIT_REFUSAL = /setting rlimit|setrlimit/i;
+const RLIMIT_REFUSAL = /setting rlimit|setrlimit/i;
 
 const REFUSALS: [pattern: RegExp, code: FindingCode, message: string, fix: string][] = [
   [
-    /could not select device driver|unresolvable CDI|CDI device injection failed|failed to discover GPU vendor/i,
+    /could not select device driver "amd"|(unresolvable CDI|CDI device injection).*amd\.com/i,
+    'no_gpu_runtime',
+    'the engine has no runtime for AMD GPUs',
+    "install AMD's container toolkit and run amd-ctk cdi generate; or write devices: [/dev/kfd, /dev/dri], which needs none",
+  ],
+  [
+    /(unresolvable CDI|CDI device injection).*nvidia\.com/i,
+    'no_gpu_runtime',
+    'the engine knows no such NVIDIA device',
+    'compare the name with nvidia-ctk cdi list; if that shows none, install the NVIDIA Container Toolkit and run nvidia-ctk cdi generate',
+  ],
+  [
+    /could not select device driver "cdi"/i,
+    'no_gpu_runtime',
+    'the engine does not take CDI device names',
+    'upgrade to Docker 28.2, or set "features": { "cdi": true } in daemon.json (25 and later); or name the device by its path under /dev',
+  ],
+  [
+    /unresolvable CDI|CDI device injection failed/i,
+    'no_gpu_runtime',
+    'the engine knows no such CDI device',
+    "compare the name with the files in /etc/cdi and /var/run/cdi, which the device's vendor tools write",
+  ],
+  [
+    /unknown (or invalid )?runtime/i,
+    'no_gpu_runtime',
+    'the engine has no such runtime',
+    'docker info lists its runtimes; correct docker.runtime',
+  ],
+  [
+    /could not select device driver|failed to discover GPU vendor/i,
     'no_gpu_runtime',
     'the engine has no GPU runtime',
-    'install the NVIDIA Container Toolkit and restart the engine (on Podman, also run nvidia-ctk cdi generate); or set gpus: 0',
+    'for NVIDIA GPUs, install the NVIDIA Container Toolkit and restart the engine; for others, set gpu_vendor; or set gpus: 0',
   ],
   [
     /nvidia-container-cli/i,
@@ -90,4 +121,11 @@ export function refusalOf(reason: string): Finding {
   const known = REFUSALS.find(([pattern]) => pattern.test(reason));
   if (!known) return error('engine', `the engine refused: ${reason}`, '');
   return error(known[1], `${known[2]}\nthe engine said: ${reason}`, known[3]);
+}
+
+export function kindOf(reason: string, status: number): RuntimeErrorKind {
+  if (RLIMIT_REFUSAL.test(reason)) return 'limit_refused';
+  if (/\/bin\/sh.*(no such file|not found)/is.test(reason)) return 'no_shell';
+  // For a name that is taken, Docker answers 409 and Podman 500.
+  return status === 409 || /already in use by|name .* is already in use/i.test(reason) ? 'conflict' : 'refused';
 }

@@ -3,7 +3,7 @@ import { dockerSize, formatCount, formatSize } from '../../base/units.js';
 import { hasLauncher } from '../../config/command.js';
 import { gpuCount } from '../../config/gpus.js';
 import type { Job } from '../../config/job.js';
-import { looksSecret } from '../../config/variables.js';
+import { looksSecret } from '../../config/secrets.js';
 import type { Limits } from '../limits.js';
 import { recommendedLimit } from '../recommend.js';
 import { isKept } from '../resource.js';

@@ -4,7 +4,7 @@ import { gpuCount } from '../../config/gpus.js';
 import type { Platform } from '../../config/job.js';
 import { workersIn } from '../pipeline.js';
 import type { Resource } from '../resource.js';
-import { fewerTensors } from '../resource.js';
+import { extraTerm, fewerTensors } from '../resource.js';
 import { storageTerms } from '../storages.js';
 
 export const DEFAULT_MAX_MAP_COUNT = 65_530;
@@ -21,6 +21,7 @@ export const maps: Resource = {
       { label: 'semaphores and threads', value: 12 * workers, formula: `12 × ${plural(workers, 'worker')}`, least: 0 },
       { label: 'CUDA', value: gpuCount(snapshot.job) > 0 ? 2048 : 0, formula: 'an allowance', least: 0, derived: true },
       { label: 'Python and PyTorch', value: 1024, formula: 'libraries and heaps', least: 400 },
+      extraTerm(snapshot.job, 'maps'),
     ];
   },
   withHeadroom,
@@ -40,6 +41,7 @@ export function raiseMapLimit(need: number, platform: Platform | undefined): str
     linux: `sudo ${setting} (a file in /etc/sysctl.d keeps it)`,
     'desktop-mac': `docker run --rm --privileged alpine ${setting} (until Docker Desktop restarts)`,
     'desktop-windows': `wsl -d docker-desktop -u root ${setting} (until WSL restarts)`,
+    wsl: `sudo ${setting} (in WSL, until it restarts)`,
     colima: `colima ssh -- sudo ${setting} (until Colima restarts)`,
   }[platform ?? 'linux'];
   return `raise it on the host, since no Docker flag can: ${command}`;

@@ -4,7 +4,7 @@ import type { Platform } from '../../config/job.js';
 import { isShared, type Snapshot, workersIn } from '../pipeline.js';
 import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
 import type { GrantedResource } from '../resource.js';
-import { eachRank, fitAdvice, friendlySize, total, type UsageTerm } from '../resource.js';
+import { eachRank, extraTerm, fitAdvice, friendlySize, total, type UsageTerm } from '../resource.js';
 import { storageTerms } from '../storages.js';
 import { pinned } from './pinned.js';
 import { shm } from './shm.js';
@@ -14,10 +14,13 @@ const STORAGE_OVERHEAD = 5 * KiB;
 /** A (path, label) entry of a list such as ImageFolder's. */
 const ASSUMED_INDEX = 200;
 
+const MORE_WSL_RAM = 'give WSL more memory (memory= under [wsl2] in .wslconfig, then wsl --shutdown)';
+
 export const MORE_RAM: Record<Platform, string> = {
   linux: 'use a machine with more RAM',
   'desktop-mac': "give Docker Desktop's VM more memory (Settings, Resources)",
-  'desktop-windows': 'give WSL more memory (memory= under [wsl2] in .wslconfig, then wsl --shutdown)',
+  'desktop-windows': MORE_WSL_RAM,
+  wsl: MORE_WSL_RAM,
   colima: "give Colima's VM more memory (colima start --memory)",
 };
 
@@ -61,6 +64,7 @@ export const memory: GrantedResource = {
         formula: `${formatCount(storages)} tensors × 5 KiB + page tables`,
         least: 0,
       },
+      extraTerm(job, 'memory'),
     ];
   },
   grant: (_, job) => job.limits.memory ?? null,

@@ -4,7 +4,7 @@ import { gpuCount } from '../../config/gpus.js';
 import { MOST_OPEN_FILES } from '../../config/job.js';
 import { type PipelineState, perBatch, storagesOf, workersIn } from '../pipeline.js';
 import type { GrantedResource } from '../resource.js';
-import { fewerTensors, type UsageTerm, ulimitFlag } from '../resource.js';
+import { extraTerm, fewerTensors, type UsageTerm, ulimitFlag } from '../resource.js';
 import { storageTerms } from '../storages.js';
 
 /** Under this, the default limit on memory maps is what binds. */
@@ -32,6 +32,7 @@ export const nofile: GrantedResource = {
       { label: 'other ranks', value: 4 * peers, formula: `4 × ${plural(peers, 'rank')}`, least: 0 },
       { label: 'GPU driver', value: gpuCount(job) > 0 ? 128 : 0, formula: 'an allowance', least: 0, derived: true },
       { label: 'Python, logs and data files', value: 64, formula: 'an allowance', least: 4 },
+      extraTerm(job, 'nofile'),
     ];
   },
   grant: (need, { limits, host }) => Math.min(limits.nofile ?? withHeadroom(need), host.nofile_max ?? MOST_OPEN_FILES),

@@ -3,7 +3,7 @@ import { plural } from '../../base/words.js';
 import { gpuCount } from '../../config/gpus.js';
 import { workersIn } from '../pipeline.js';
 import type { GrantedResource } from '../resource.js';
-import { eachRank } from '../resource.js';
+import { eachRank, extraTerm } from '../resource.js';
 
 export const PODMAN_PIDS = 2048;
 const ASSUMED_CPUS = 16;
@@ -49,6 +49,7 @@ export const pids: GrantedResource = {
       ].map((term) => eachRank(job, term)),
       { label: 'launcher', value: distributed ? 4 + threads : 0, formula: '4 + a pool', least: 0 },
       { label: 'init and a shell', value: 4, formula: '4', least: 1 },
+      extraTerm(job, 'pids'),
     ];
   },
   // Podman sets a limit whether asked or not, so there a job that comes near it asks for more.

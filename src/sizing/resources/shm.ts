@@ -16,7 +16,10 @@ import {
   workersIn,
 } from '../pipeline.js';
 import type { GrantedResource } from '../resource.js';
-import { batchesFormula, eachRank, fitAdvice, friendlySize, keptTerm, type UsageTerm } from '../resource.js';
+import { batchesFormula, eachRank, extraTerm, fitAdvice, friendlySize, keptTerm, type UsageTerm } from '../resource.js';
+
+export const SHARED_SHM_FIX =
+  "the job shares the host's /dev/shm, which no flag sizes: free that, or write ipc: private for one of its own";
 
 export const shm: GrantedResource = {
   title: '/dev/shm',
@@ -30,6 +33,7 @@ export const shm: GrantedResource = {
     processPages(snapshot),
     ...cacheTerms(snapshot),
     ...ncclTerm(snapshot.job),
+    extraTerm(snapshot.job, 'shm'),
   ],
   grant(need, job) {
     if (job.ipc === 'host') return null;

@@ -3,7 +3,7 @@ import { error, type Finding, info, warning } from '../../base/finding.js';
 import { formatCount, kubernetesSize } from '../../base/units.js';
 import { hasLauncher } from '../../config/command.js';
 import { gpuCount } from '../../config/gpus.js';
-import type { LimitName } from '../../config/job.js';
+import type { GpuVendor, LimitName } from '../../config/job.js';
 import { recommendedLimit } from '../../sizing/recommend.js';
 import { DEFAULT_MAX_MAP_COUNT } from '../../sizing/resources/maps.js';
 import { assumedModelFinding } from '../../sizing/resources/memory.js';
@@ -11,9 +11,15 @@ import { blockLines } from '../../yaml/write.js';
 import { applyLimits } from '../spec.js';
 import type { Emitted, TargetFormat } from '../target.js';
 import { composeOnlyFindings, type EmitInput, HEADER, isGenerated, provenance, requireImage } from '../target.js';
-import { environmentOf, portsOf, securityOf, volumesOf, withDefaults } from './pod-parts.js';
+import { environmentOf, nodeSelectorOf, portsOf, securityOf, volumesOf, withDefaults } from './pod-parts.js';
 
 const RENDEZVOUS_PORT = 29500;
+
+const GPU_RESOURCES: Record<GpuVendor, string> = {
+  nvidia: 'nvidia.com/gpu',
+  amd: 'amd.com/gpu',
+  intel: 'gpu.intel.com/i915',
+};
 
 /** What is left for the user to do about each limit. podSpecOf applies the others. */
 const LIMITS_IN_A_POD: Record<LimitName, () => Finding | undefined> = {
@@ -107,7 +113,6 @@ function podSpecOf(input: EmitInput, findings: Finding[]): Data {
   const { volumes, volumeMounts } = volumesOf(spec, findings);
   const { env, envFrom } = environmentOf(spec, findings);
   const gpus = gpuCount(job);
-  const vendor = spec.devices.some((device) => /^\/dev\/kfd|^amd\.com/.test(device)) ? 'amd' : 'nvidia';
   const words = [...(spec.entrypoint ?? []), ...(spec.command ?? [])];
   const { container: securityContext, pod: podSecurity } = securityOf(spec, job.rdma, findings);
   const container = {
@@ -124,12 +129,13 @@ function podSpecOf(input: EmitInput, findings: Finding[]): Data {
     securityContext,
     resources: {
       requests: { memory: kubernetesSize(memory) },
-      limits: { memory: kubernetesSize(memory), [`${vendor}.com/gpu`]: gpus || undefined },
+      limits: { memory: kubernetesSize(memory), [GPU_RESOURCES[spec.gpuVendor ?? 'nvidia']]: gpus || undefined },
     },
     volumeMounts: [{ name: 'shm', mountPath: '/dev/shm' }, ...volumeMounts],
   };
   return {
     restartPolicy: 'Never',
+    nodeSelector: nodeSelectorOf(spec),
     subdomain: job.nodes > 1 ? spec.name : undefined,
     ...(spec.network === 'host' && { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' }),
     terminationGracePeriodSeconds: spec.stopSeconds,

@@ -133,3 +133,8 @@ export function withDefaults(text: string, findings: Finding[]): string {
     return fallback ?? formatVariable(variable);
   });
 }
+
+export function nodeSelectorOf({ platform }: ContainerSpec): Data | undefined {
+  const architecture = platform?.split('/')[1];
+  return architecture ? { 'kubernetes.io/arch': architecture } : undefined;
+}

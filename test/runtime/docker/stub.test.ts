@@ -78,14 +78,12 @@ test.each([
   ],
 ])('%s stops the job', async (_, more, reading, words) => {
   const { stub, code, stderr } = await upOn({ reading }, more);
-  expect([code, stub.asked('POST /containers/c1/kill').length, stderr.includes('verified')]).toEqual([1, 1, false]);
+  expect([code, stub.asked('POST /containers/c1/kill').length, /^verified/m.test(stderr)]).toEqual([1, 1, false]);
   expect(stderr).toMatch(words);
 });
 
 test("the engine's warnings are shown", async () => {
-  const { stderr } = await upOn({
-    routes: { 'POST /containers/create': () => ({ Id: 'c1', Warnings: ['No swap limit support'] }) },
-  });
+  const { stderr } = await upOn({ warnings: ['No swap limit support'] });
   expect(stderr).toContain('the engine warns: No swap limit support');
 });
 

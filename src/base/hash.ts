@@ -1,0 +1,4 @@
+import { createHash } from 'node:crypto';
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 16);
+}

@@ -1,0 +1,35 @@
+import { failure } from '../../base/finding.js';
+import { down } from '../../run/down.js';
+import type { Action, EngineOptions } from '../context.js';
+import { durationFlag } from '../flag-values.js';
+import { openSession } from '../session.js';
+
+interface Options extends EngineOptions {
+  all?: boolean;
+  force?: boolean;
+  timeout?: string;
+}
+
+export const downCommand: Action<Options> = async (context, options, [name]) => {
+  const { terminal } = context;
+  const { all = false, force = false } = options;
+  if (name && all) throw failure('usage', `--all and the name ${name} disagree`, 'give one of them');
+  const deadlineSeconds = durationFlag('--timeout', options.timeout, 0);
+  const { removed, kept, left } = await down(await openSession(context, options), {
+    name,
+    all,
+    force,
+    deadlineSeconds,
+  });
+  if (removed.length + kept.length === 0)
+    terminal.remark(
+      'none',
+      left > 0 ? 'there is no main run; name another, or give --all' : 'this project has no runs',
+    );
+  if (options.json)
+    terminal.json({
+      removed,
+      kept: kept.map(({ run, container, files }) => ({ name: run, container, files: files.paths })),
+    });
+  return 0;
+};

@@ -1,0 +1,172 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { readText } from '../../base/files.js';
+import { failure, hasErrors } from '../../base/finding.js';
+import { WriteLog } from '../../base/state.js';
+import { writeFiles } from '../../base/write-files.js';
+import { parseJob } from '../../config/parse.js';
+import { configText, configWrite } from '../../config/write.js';
+import type { Correction } from '../../record/correction.js';
+import { correctionFrom } from '../../record/correction.js';
+import { blindSpans, recordId } from '../../record/record.js';
+import type { Point, ResourceUse, RunReport } from '../../record/report.js';
+import { reportOf } from '../../record/report.js';
+import type { RecordStore } from '../../record/store.js';
+import { readRecord } from '../../record/store.js';
+import { currentRecord, findRecord } from '../../run/history.js';
+import { onHost, plan } from '../../sizing/plan.js';
+import type { Action, Context, EngineOptions } from '../context.js';
+import { loadJob, shown } from '../load-job.js';
+import { formatDiff, unifiedDiff } from '../output/diff.js';
+import { labelled } from '../output/findings.js';
+import { reportPage } from '../output/report-html.js';
+import { formatReport } from '../output/report-text.js';
+import { openSessionIfAny, projectHere, recordsOf } from '../session.js';
+
+interface Options extends EngineOptions {
+  html?: string;
+  write?: boolean;
+}
+
+export const report: Action<Options> = async (context, options, [name]) => {
+  const { terminal } = context;
+  const project = projectHere(context, options);
+  const records = recordsOf(context, project);
+  const file = name?.endsWith('.jsonl') ? resolve(context.cwd, name) : undefined;
+  const session = file ? undefined : await openSessionIfAny(context, options);
+  const record = file ? readRecord(file) : session ? await currentRecord(session, name) : findRecord(records, name);
+  if (!record) {
+    const missing = name ? `there is no recorded run called ${name}` : 'this project has no recorded run';
+    const fix = session
+      ? name
+        ? 'trainrun ps --all lists them'
+        : 'trainrun up starts one'
+      : 'no engine answered, so its runs were not seen; trainrun ps says why';
+    throw failure('no_record', missing, fix);
+  }
+
+  const result = reportOf(record, {
+    job: project.job && onHost(project.job, { platform: session?.runtime.host.platform }),
+    now: session?.runtime.address === record.header.runtime ? Date.now() : undefined,
+    all: () => records.ids().flatMap((id) => records.load(id) ?? []),
+  });
+  if (options.html !== undefined) writeFiles([{ path: pagePath(context, options.html), content: reportPage(result) }]);
+  const written = options.write ? correctConfig(context, options, result, file ? undefined : records) : undefined;
+
+  if (options.json) {
+    const findings = [...result.findings, ...(written?.findings ?? [])];
+    terminal.json({
+      ...jsonOf(result),
+      findings,
+      file: file ?? records.pathOf(recordId(record.header)) ?? null,
+      diff: written?.diff,
+    });
+  } else if (written) {
+    showCorrection(context, result, written);
+  } else {
+    terminal.print(formatReport(terminal.out, result));
+  }
+  if (options.html !== undefined) terminal.remark('wrote', options.html);
+  return Number(hasErrors(written?.findings ?? []));
+};
+
+/** A slip such as --html train.py must not cost a file. */
+function pagePath({ cwd }: Context, given: string): string {
+  const path = resolve(cwd, given);
+  const old = statSync(path, { throwIfNoEntry: false });
+  if (
+    old?.isFile() &&
+    old.size > 0 &&
+    !/\.html?$/i.test(path) &&
+    !readText(path).text.includes('<title>trainrun report')
+  )
+    throw failure('not_generated', `${given} is not a report, so it was left alone`, 'name a file such as report.html');
+  return path;
+}
+
+interface Written extends Correction {
+  file: string;
+  diff: string;
+  hasOutputs: boolean;
+}
+
+function correctConfig(
+  context: Context,
+  { file }: Options,
+  { record, causes, isLive }: RunReport,
+  records: RecordStore | undefined,
+): Written {
+  const loaded = loadJob(context, { file });
+  const correction = correctionFrom(record, causes, loaded.job);
+  const draft = { ...loaded, overrides: [{ origin: 'the record', patch: correction.patch }] };
+  const [before, after] = [loaded.config?.text ?? '', configText(draft)];
+  const name = shown(context, loaded.path);
+  if (after !== before) {
+    plan(parseJob(after, name));
+    writeFiles([configWrite(draft, after)]);
+    new WriteLog(context.env).remember(loaded.path, after, 'report');
+    // A healthy run that goes on may yet show more.
+    if (!isLive || causes.length > 0)
+      records?.save({ ...record, events: [...record.events, { type: 'corrected', time: Date.now() }] });
+  }
+  return {
+    ...correction,
+    file: name,
+    diff: after === before ? '' : unifiedDiff(name, before, after),
+    hasOutputs: Object.keys(loaded.job.outputs).length > 0,
+  };
+}
+
+function showCorrection(
+  { terminal }: Context,
+  { record, causes, isLive }: RunReport,
+  { reasons, diff, file, findings, hasOutputs }: Written,
+): void {
+  if (diff) {
+    for (const reason of reasons) terminal.print(labelled(terminal.out, 'learnt', reason, terminal.out.colors.cyan));
+    terminal.print(`\n${formatDiff(terminal.out, diff)}\n`);
+    terminal.remark('wrote', `${file}${hasOutputs ? '; trainrun emit refreshes its outputs' : ''}`);
+  } else {
+    const why =
+      findings.length > 0
+        ? 'no change to it would help'
+        : record.samples.length > 0
+          ? 'it covers what this run was seen to use'
+          : 'this run was not watched, and shows nothing to correct';
+    terminal.remark('fresh', `${file} was not changed: ${why}`);
+  }
+  terminal.report(findings);
+  if (diff && causes.length > 0 && !hasErrors(findings))
+    terminal.remark('next', `${isLive ? 'trainrun down stops the job, and ' : ''}trainrun up starts it again`);
+}
+
+function jsonOf({ record, end, coverage, causes, resources, others }: RunReport): object {
+  const { header, exit, events } = record;
+  const seconds = (time: number): number => (time - header.startedAt) / 1000;
+  const each = (valueOf: (use: ResourceUse) => number | undefined): object =>
+    Object.fromEntries(resources.map((use) => [use.name, valueOf(use) ?? null]));
+  const curve = (points: Point[]): number[][] =>
+    points.map(({ time, value }) => [seconds(time), Number(value.toFixed(3))]);
+  return {
+    run: header.run,
+    id: recordId(header),
+    container: header.container,
+    state: exit ? 'ended' : 'running',
+    exit_code: exit?.exitCode ?? null,
+    started_at: new Date(header.startedAt).toISOString(),
+    seconds: seconds(end),
+    watched: coverage,
+    not_watched: blindSpans(record, end).map(({ from, to }) => [seconds(from), seconds(to)]),
+    peaks: each(({ peak }) => peak?.value),
+    peaks_at: each(({ peak }) => peak && seconds(peak.time)),
+    needs: each(({ need }) => need),
+    limits: each(({ limit }) => limit),
+    seconds_left: each(({ secondsLeft }) => secondsLeft),
+    causes,
+    events: events.map(({ time, type, resource, message }) => ({ at: seconds(time), type, resource, message })),
+    curves: Object.fromEntries([
+      ...resources.map(({ name, points }) => [name, curve(points)]),
+      ...others.map(({ key, points }) => [key, curve(points)]),
+    ]),
+  };
+}

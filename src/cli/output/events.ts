@@ -1,0 +1,86 @@
+import { formatDuration, formatSize } from '../../base/units.js';
+import { plural, printable } from '../../base/words.js';
+import { formatCommand } from '../../config/command.js';
+import { GRACE_FIX } from '../../diagnose/other-causes.js';
+import type { RunEvent, SetAside } from '../../run/session.js';
+import { formatLimits } from './gauges.js';
+import type { Progress } from './progress.js';
+import { progress } from './progress.js';
+import type { Terminal } from './terminal.js';
+/** Says what happens to a run, on standard error. */
+export function eventRenderer(terminal: Terminal): (event: RunEvent) => void {
+  let bar: Progress | undefined;
+  const endBar = (): void => {
+    bar?.stop();
+    bar = undefined;
+  };
+  const renderers: { [Type in RunEvent['type']]: (event: Extract<RunEvent, { type: Type }>) => void } = {
+    findings: ({ findings }) => terminal.report(findings),
+    image: ({ action, image }) => (action === 'ready' ? endBar() : terminal.remark(action, image)),
+    pull_progress({ done, total }) {
+      bar ??= progress(terminal, 'pulling');
+      bar.update(done, total, `${formatSize(done)} of ${formatSize(total)}`);
+    },
+    verified: ({ inForce }) => terminal.remark('verified', formatLimits(inForce)),
+    reattached: ({ run, startedBy }) =>
+      terminal.remark(
+        'attached',
+        `${run} is already running${startedBy === 'compose' ? ' under Compose' : ''}, with the settings that it started with. Ctrl-C only detaches`,
+      ),
+    stopping({ run, deadlineSeconds, interruptible }) {
+      const wait =
+        deadlineSeconds === undefined
+          ? 'trainrun waits for as long as it takes to save'
+          : `it is killed if it has not ended in ${formatDuration(deadlineSeconds)} (stop_grace_period${interruptible ? '' : ' or --timeout'} changes that)`;
+      terminal.remark('stopping', `asked ${run} to stop; ${wait}${interruptible ? '. Ctrl-C again kills it' : ''}`);
+    },
+    still_stopping: ({ run, seconds }) =>
+      terminal.remark('waiting', `${run} has been stopping for ${formatDuration(seconds)}`),
+    killing: ({ run, seconds, reason }) =>
+      terminal.remark(
+        'killing',
+        `${run} has not ended after ${formatDuration(seconds)}, so trainrun kills it${reason === 'deadline' ? `\n${GRACE_FIX}` : ''}`,
+      ),
+    removed: ({ run }) => terminal.remark('removed', run),
+    set_aside: (aside) => terminal.remark('kept', describeSetAside(aside)),
+    measuring: ({ command, writableMounts }) =>
+      terminal.remark(
+        'note',
+        `your script really runs now, briefly: ${formatCommand(command ?? []) || "the image's command"}\nit can write to its mounts${writableMounts.length > 0 ? ` (${writableMounts.join(', ')})` : ', though it has no writable one'}, and use the network`,
+      ),
+    measure_progress({ batches, wanted }) {
+      bar ??= progress(terminal, 'batches');
+      bar.update(
+        batches,
+        wanted,
+        batches > 0 ? `${plural(batches, 'batch', 'batches')} seen` : 'waiting for the first batch',
+      );
+    },
+    measure_done: endBar,
+    script_output: () => {},
+    script_failed({ tail, causes }) {
+      const lines = printable(tail.replace(/\r(?!\n)/g, '\n'))
+        .trimEnd()
+        .split('\n')
+        .slice(-25)
+        .join('\n');
+      if (lines) terminal.err.write(`The script's last output:\n${lines.replace(/^/gm, '  | ')}\n`);
+      terminal.explain(causes);
+    },
+  };
+  return (event) => (renderers[event.type] as (event: RunEvent) => void)(event);
+}
+
+function describeSetAside({ run, files: { paths, complete }, copyCommand }: SetAside): string {
+  const why =
+    paths.length > 0
+      ? `it holds files outside its mounts: ${paths.join(', ')}${complete ? '' : ', and more'}`
+      : complete
+        ? 'its logs are still there'
+        : 'it could not be searched for files outside its mounts';
+  return [
+    `the container is set aside as ${run}, since ${why}`,
+    ...(copyCommand ? [`to copy them out: ${copyCommand}`] : []),
+    `to remove it: trainrun down ${run}${paths.length > 0 || !complete ? ' --force' : ''}`,
+  ].join('\n');
+}

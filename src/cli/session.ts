@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { systemClock } from '../base/clock.js';
+import { EXIT, TrainrunError } from '../base/finding.js';
+import { stateFolder } from '../base/state.js';
+import { findConfig } from '../config/draft.js';
+import type { Job } from '../config/job.js';
+import type { RecordStore } from '../record/store.js';
+import { FolderStore } from '../record/store.js';
+import type { Project } from '../run/project.js';
+import { projectOf } from '../run/project.js';
+import type { Session } from '../run/session.js';
+import type { Signals } from '../run/signals.js';
+import { SIGNALS } from '../run/signals.js';
+import { plan } from '../sizing/plan.js';
+import type { CommonOptions, Context, EngineOptions } from './context.js';
+import { loadJobIfAny } from './load-job.js';
+import { eventRenderer } from './output/events.js';
+
+/** Reaches the runtime, and gives run/ the real clock, signals and terminal. Default job: the config's, if it can be read. */
+export async function openSession(
+  context: Context,
+  options: EngineOptions,
+  job = readableJob(context, options),
+): Promise<Session> {
+  const { env, templates, terminal } = context;
+  // Ctrl-C cancels, unless a step that must tidy up first is listening too.
+  process.on('SIGINT', () => process.listenerCount('SIGINT') === 1 && process.exit(EXIT.cancelled));
+  const project = projectHere(context, options, job);
+  const { connectRuntime } = await import('../runtime/connect.js');
+  const home = homedir();
+  return {
+    runtime: await connectRuntime({
+      env,
+      home,
+      platform: process.platform,
+      context: options.context,
+      host: options.host,
+    }),
+    project,
+    records: recordsOf(context, project),
+    clock: systemClock,
+    signals: processSignals,
+    emit: eventRenderer(terminal),
+    templates,
+    variables: env,
+    home,
+  };
+}
+
+/** For a command that a runtime only helps, unless the user named one. */
+export function openSessionIfAny(context: Context, options: EngineOptions): Promise<Session | undefined> {
+  return openSession(context, options).catch((caught) => {
+    if (caught instanceof TrainrunError && !options.host && !options.context) return undefined;
+    throw caught;
+  });
+}
+
+export function projectHere(context: Context, options: CommonOptions, job = readableJob(context, options)): Project {
+  const path = findConfig(context.cwd, options.file);
+  // init may be about to make the folder.
+  return projectOf(existsSync(dirname(path)) ? path : join(context.cwd, basename(path)), job);
+}
+
+export function recordsOf({ env }: Context, { id, folderId }: Project): RecordStore {
+  return new FolderStore(join(stateFolder(env), 'runs'), [id, folderId]);
+}
+
+/** A run can be reached even while its config is broken. */
+function readableJob(context: Context, { file }: CommonOptions): Job | undefined {
+  try {
+    const job = loadJobIfAny(context, { file })?.job;
+    if (job) plan(job);
+    return job;
+  } catch (caught) {
+    if (caught instanceof TrainrunError) return undefined;
+    throw caught;
+  }
+}
+
+const processSignals: Signals = {
+  listen(handler) {
+    for (const signal of SIGNALS) process.on(signal, handler);
+    return () => {
+      for (const signal of SIGNALS) process.off(signal, handler);
+    };
+  },
+  quit: (exitCode) => process.exit(exitCode),
+};

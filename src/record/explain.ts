@@ -1,0 +1,130 @@
+import type { Finding } from '../base/finding.js';
+import { warning } from '../base/finding.js';
+import { formatDuration, UNLIMITED } from '../base/units.js';
+import type { Job } from '../config/job.js';
+import { WATCHED } from '../config/job.js';
+import type { Cause } from '../diagnose/cause.js';
+import type { ExitInfo } from '../diagnose/diagnose.js';
+import { diagnose } from '../diagnose/diagnose.js';
+import type { Stop } from '../diagnose/other-causes.js';
+import { unknownCause } from '../diagnose/other-causes.js';
+import { plan } from '../sizing/plan.js';
+import type { RecordedEvent, RecordedExit, RunRecord } from './record.js';
+import { endOf, wasWatchedAtEnd } from './record.js';
+import { peaksOf } from './samples.js';
+/** How a run ended, from its record. */
+export interface Explanation {
+  causes: Cause[];
+  /** All that its log and its peaks point to, even where it runs on or ended well. */
+  suspects: Cause[];
+  findings: Finding[];
+}
+
+const LAST_MINUTE_MS = 60_000;
+/** An engine that shuts down gives its containers about this long. */
+const SHUTDOWN_MS = 20_000;
+/** A job that was asked to stop, and ran on for longer than this, ended of something else. */
+const LONGEST_STOP_MS = 3_600_000;
+
+/** `job` is the config as it is now, which sizes the fixes. */
+export function explain(record: RunRecord, job?: Job): Explanation {
+  const { exit, log } = record;
+  const info = exitInfoOf(record, job);
+  const suspects = diagnose(log?.clues ?? [], info);
+  // Only a lost batch shows that a job which still runs will not go on.
+  const isStuck = log?.clues.some(({ lostBatch, old }) => lostBatch && !old);
+  if (!exit) return { causes: isStuck ? suspects : [], suspects, findings: [] };
+
+  const away = record.events.some(({ type }) => type === 'engine_away') && info.stop?.by !== 'engine';
+  const findings = away
+    ? [
+        warning(
+          'interrupted',
+          'the job ended while the engine was away, and its restart may be what ended the job',
+          'check that its results are whole',
+        ),
+      ]
+    : [];
+  if (exit.exitCode !== 0)
+    return {
+      causes: suspects,
+      suspects,
+      findings: suspects.length > 0 ? findings : [...findings, unknownCause(exit.exitCode, whyUnseen(record))],
+    };
+  if (info.oomKilled || info.oomKillSecondsAgo !== undefined)
+    findings.push(
+      warning(
+        'oom_kill',
+        'the job ended well, but the kernel killed one of its processes for lack of memory',
+        'check that its results are whole',
+      ),
+    );
+  if (info.stop && info.stop.by !== 'trainrun')
+    findings.push(
+      warning(
+        'interrupted',
+        'its exit code is 0, but the job was stopped, and may not have finished',
+        'check that its results are whole',
+      ),
+    );
+  const causes = suspects.filter(
+    ({ cause, kind, confidence }) => kind === 'cancelled' || (cause === 'oom' && confidence === 'certain'),
+  );
+  return { causes, suspects, findings };
+}
+
+function exitInfoOf(record: RunRecord, job: Job | undefined): ExitInfo {
+  const { header, exit, samples, inForce, requested, events } = record;
+  const end = endOf(record);
+  const limits = Object.fromEntries(
+    WATCHED.map((name) => [name, inForce?.limits[name] ?? (name === 'maps' ? undefined : requested[name])]).filter(
+      ([, value]) => value !== UNLIMITED,
+    ),
+  );
+  const watched = wasWatchedAtEnd(record);
+  const secondsSince = (counter: 'oomKills' | 'refusedForks'): number | undefined => {
+    const total = samples.at(-1)?.[counter];
+    const first = total ? samples.find((sample) => sample[counter] === total) : undefined;
+    return first && Math.max(0, end - first.time) / 1000;
+  };
+  return {
+    job,
+    plan: job && plan(job),
+    limits,
+    ram: inForce?.ram,
+    sharesShm: header.sharesShm,
+    history: {
+      sizedBy: header.plan?.sizedBy,
+      corrected: events.some(({ type }) => type === 'corrected'),
+      recorded: !record.isStranger,
+    },
+    exitCode: exit?.exitCode,
+    oomKilled: exit?.oomKilled,
+    // A kill that the last sample had not counted came after it.
+    oomKillSecondsAgo:
+      secondsSince('oomKills') ?? (exit?.oomKilled && watched && samples.at(-1)?.oomKills === 0 ? 0 : undefined),
+    refusedForkSecondsAgo: secondsSince('refusedForks'),
+    peaks: peaksOf(samples),
+    lastPeaks: watched ? peaksOf(samples.filter(({ time }) => end - time <= LAST_MINUTE_MS)) : undefined,
+    stop: exit && stopOf(record, exit),
+  };
+}
+
+function stopOf({ events }: RunRecord, exit: RecordedExit): Stop | undefined {
+  const last = (type: RecordedEvent['type']): RecordedEvent | undefined =>
+    events.findLast((event) => event.type === type);
+  const [hung, kill] = [last('hung'), last('kill')];
+  if (hung) return { by: 'hang', killed: kill?.reason, seconds: hung.seconds };
+  if (kill) return { by: 'trainrun', killed: kill.reason, seconds: kill.seconds };
+  const isWithin = (type: RecordedEvent['type'], span: number): boolean =>
+    exit.time - (last(type)?.time ?? Number.NEGATIVE_INFINITY) <= span;
+  if (isWithin('stop', LONGEST_STOP_MS)) return { by: 'trainrun' };
+  if (exit.signalled) return { by: 'outside' };
+  return isWithin('terminated', SHUTDOWN_MS) && !exit.oomKilled ? { by: 'engine' } : undefined;
+}
+
+function whyUnseen({ samples, unwatched, header }: RunRecord): string {
+  const last = samples.at(-1);
+  if (last) return `it was not watched after its first ${formatDuration((last.time - header.startedAt) / 1000)}`;
+  return `it was not watched${unwatched ? `: ${unwatched}` : ''}`;
+}

@@ -1,0 +1,89 @@
+import type { Finding } from '../base/finding.js';
+import { info, warning } from '../base/finding.js';
+import { dockerSize, formatDuration, formatElapsed, formatSize, formatTime, GiB } from '../base/units.js';
+import { plural } from '../base/words.js';
+import type { Job } from '../config/job.js';
+import { WATCHED } from '../config/job.js';
+import type { Cause } from '../diagnose/cause.js';
+import { resourceOf } from '../diagnose/diagnose.js';
+import { OUTGROWN_AGAIN } from '../diagnose/remedy.js';
+import { plan } from '../sizing/plan.js';
+import { recommendedLimit } from '../sizing/recommend.js';
+import { formatAmount, titleOf } from '../sizing/resources.js';
+import type { RunRecord } from './record.js';
+import { blindSpans, coverageOf } from './record.js';
+import { peakOf, peaksOf } from './samples.js';
+
+/** What a run says of its plan, and of its own record. */
+
+/** A request is far above its use from this many times, and this much more. */
+const FAR_TIMES = 3;
+const FAR_BYTES = 4 * GiB;
+
+/** Each peak that passed its need. Once the config has been corrected from this run, that is no news. */
+export function overPlan(record: RunRecord, causes: Cause[]): Finding[] {
+  const { plan } = record.header;
+  if (!plan) return [];
+  const peaks = peaksOf(record.samples);
+  const over = WATCHED.filter((name) => (peaks[name] ?? 0) > (plan.needs[name] ?? Number.POSITIVE_INFINITY));
+  const isAdvised = causes.some((cause) => resourceOf(cause) && cause.confidence !== 'possible');
+  const isCorrected = record.events.some(({ type }) => type === 'corrected');
+  const fix =
+    isCorrected || isAdvised
+      ? ''
+      : plan.sizedBy === 'report'
+        ? OUTGROWN_AGAIN
+        : 'trainrun report --write corrects the config';
+  return over.map((name, index) =>
+    (isCorrected ? info : warning)(
+      `${name}_over_plan`,
+      `${titleOf(name)} reached ${formatAmount(name, peaks[name] ?? 0)}, and the plan's need was ${formatAmount(name, plan.needs[name] ?? 0)}`,
+      index === over.length - 1 ? fix : '',
+    ),
+  );
+}
+
+/** `others` are the project's other runs: the request must be far above every one of them. */
+export function overRequested(record: RunRecord, job: Job | undefined, others: () => RunRecord[]): Finding[] {
+  if (!job || record.exit?.exitCode !== 0 || coverageOf(record) !== 'whole') return [];
+  const request = recommendedLimit('memory', plan(job).limits.memory);
+  const isFar = (peak: number | undefined): boolean =>
+    peak !== undefined && request > FAR_TIMES * peak && request - peak > FAR_BYTES;
+  if (!isFar(peakOf(record.samples, 'memory')?.value)) return [];
+  const most = Math.max(...[record, ...others()].map(({ samples }) => peakOf(samples, 'memory')?.value ?? 0));
+  if (!isFar(most)) return [];
+  const isFixed = job.limits.memory === request;
+  return [
+    info(
+      'memory_unused',
+      `${isFixed ? 'limits.memory' : "a cluster's request for this job"} is ${formatSize(request)}, and no recorded run used more than ${formatSize(most)}. On a cluster, that costs time in the queue`,
+      isFixed
+        ? `lower it; ${dockerSize(recommendedLimit('memory', { need: Math.max(most, plan(job).limits.memory.need) }))} covers both the plan and what was seen`
+        : 'trainrun plan shows where the need comes from; a full queue of batches is part of it, and may not have come about yet',
+    ),
+  ];
+}
+
+/** What the record cannot show. `now` is for a run that has not ended. */
+export function gapsIn(record: RunRecord, now: number): Finding[] {
+  const { header, samples, unwatched, damaged, exit } = record;
+  const at = (time: number): string => formatElapsed((time - header.startedAt) / 1000);
+  const gaps =
+    samples.length === 0
+      ? []
+      : blindSpans(record, exit?.time ?? now).map(({ from, to }) => {
+          if (from > header.startedAt) return `it was not watched from ${at(from)} to ${at(to)} after its start`;
+          const by = header.startedBy === 'compose' ? 'Compose started it, and ' : '';
+          return `${by}it is recorded only from ${formatTime(to)}, ${formatDuration((to - from) / 1000)} after its start, when trainrun first saw it`;
+        });
+  return [
+    ...(damaged
+      ? [warning('record_damaged', 'the record is cut or damaged, so this is only what it still has', '')]
+      : []),
+    ...(samples.length === 0 && !damaged
+      ? [info('not_watched', `it was not watched${unwatched ? `: ${unwatched}` : ''}`, '')]
+      : []),
+    ...gaps.slice(0, 3).map((gap) => info('not_watched', gap, '')),
+    ...(gaps.length > 3 ? [info('not_watched', `and at ${plural(gaps.length - 3, 'other time')}`, '')] : []),
+  ];
+}

@@ -1,0 +1,77 @@
+import { basename } from 'node:path';
+import { parsePlan } from '../record/format.js';
+import type { RecordedPlan } from '../record/record.js';
+import type { InstanceSummary, Labels } from '../runtime/runtime.js';
+import { slug } from '../targets/spec.js';
+import type { Project } from './project.js';
+/** What trainrun writes on what it starts, so that any later trainrun knows it. The first three are released. */
+export const LABELS = {
+  project: 'trainrun.project',
+  run: 'trainrun.run',
+  container: 'trainrun.container',
+  folder: 'trainrun.folder',
+  plan: 'trainrun.plan',
+  /** The user has agreed to lose its files. at-end: whichever trainrun sees it end removes it. */
+  remove: 'trainrun.remove',
+  stopOnHang: 'trainrun.stop-on-hang',
+} as const;
+
+/** A recorder has keys of its own, so that nothing takes it for a run. */
+export const RECORDER_LABELS = {
+  project: 'trainrun.recorder.project',
+  folder: 'trainrun.recorder.folder',
+  header: 'trainrun.recorder.header',
+  store: 'trainrun.recorder.store',
+} as const;
+
+export const MAIN = 'main';
+
+export interface RunSettings {
+  plan?: RecordedPlan | undefined;
+  remove?: 'agreed' | 'at-end' | undefined;
+  stopOnHangSeconds?: number | undefined;
+}
+
+export function containerName(project: Project, jobName: string | undefined, run: string): string {
+  return [slug(jobName ?? basename(project.folder)), project.id.slice(0, 8), ...(run === MAIN ? [] : [run])].join('-');
+}
+
+/** Every key is given, so that none comes from an image that was committed from another run. */
+export function labelsFor(
+  project: Project,
+  run: string,
+  name: string,
+  { plan, remove, stopOnHangSeconds }: RunSettings,
+): Labels {
+  return {
+    [LABELS.project]: project.id,
+    [LABELS.run]: run,
+    [LABELS.container]: name,
+    [LABELS.folder]: project.folderId,
+    [LABELS.plan]: plan ? JSON.stringify(plan) : '',
+    [LABELS.remove]: remove ?? '',
+    [LABELS.stopOnHang]: String(stopOnHangSeconds ?? ''),
+  };
+}
+
+export function settingsIn(labels: Labels): RunSettings {
+  return {
+    plan: parsePlan(labels[LABELS.plan]),
+    remove: (['agreed', 'at-end'] as const).find((value) => value === labels[LABELS.remove]),
+    stopOnHangSeconds: Number(labels[LABELS.stopOnHang]) || undefined,
+  };
+}
+
+export function isOfProject(project: Project, labels: Labels, keys: { project: string; folder: string }): boolean {
+  return labels[keys.project] === project.id || labels[keys.folder] === project.folderId;
+}
+
+/** What is added to the name of a container that is set aside. It holds the id, so no other container can claim it. */
+export function keptSuffix(id: string): string {
+  return `-kept-${id.slice(0, 6)}`;
+}
+
+/** An image committed from a run passes its labels on to strangers, so they count only under the name that they give. */
+export function hasOwnLabels({ id, name, labels }: InstanceSummary): boolean {
+  return [name, name.replace(keptSuffix(id), '')].includes(labels[LABELS.container] ?? '');
+}

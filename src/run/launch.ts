@@ -1,0 +1,79 @@
+import { warning } from '../base/finding.js';
+import type { FindingCode } from '../base/finding-codes.js';
+import type { Job } from '../config/job.js';
+import { isRuntimeError } from '../runtime/errors.js';
+import type { ResolvedSpec, Started, StartRequest } from '../runtime/runtime.js';
+import { containerSpec } from '../targets/spec.js';
+import { surveyHost } from './host.js';
+import type { RunSettings } from './labels.js';
+import { containerName, labelsFor } from './labels.js';
+import type { Preflight } from './preflight.js';
+import { approve } from './preflight.js';
+import type { Run } from './runs.js';
+import type { Session } from './session.js';
+import { report } from './session.js';
+import type { HeldSignals } from './signals.js';
+export interface LaunchRequest extends Pick<StartRequest, 'spec' | 'input' | 'files' | 'endsWithClient'> {
+  job: Job;
+  run: string;
+  settings: (checked: Preflight) => RunSettings;
+  force: boolean;
+  /** Look at the machine before the first try. Otherwise that waits for a refusal, which saves most jobs a container. */
+  surveyFirst: boolean;
+  held: HeldSignals;
+  /** Runs once nothing stands in the job's way. */
+  beforeCreate?: () => Promise<void>;
+  /** The plan is provisional, so its findings are not worth showing. */
+  provisional?: boolean;
+}
+
+export interface Launched extends Preflight, Pick<Started, 'input' | 'output'> {
+  run: Run;
+  spec: ResolvedSpec;
+}
+
+/** Starts a job under its plan for this machine, lowering a grant that the runtime refuses. */
+export async function launch(session: Session, request: LaunchRequest): Promise<Launched> {
+  const { job, held, surveyFirst } = request;
+  const { image } = request.spec;
+  const name = containerName(session.project, job.name, request.run);
+  const said = new Set<FindingCode>();
+  for (
+    let facts = surveyFirst ? await surveyHost(session, image, job) : undefined;
+    ;
+    facts = await surveyHost(session, image, job)
+  ) {
+    const checked = await approve(session, image, job, facts, request.force);
+    if (!request.provisional) report(session, ...checked.findings.filter(({ code }) => !said.has(code)));
+    for (const { code } of checked.findings) said.add(code);
+    held.throwIfSignalled();
+    await request.beforeCreate?.();
+
+    const spec = { ...request.spec, limits: containerSpec(checked.job, checked.plan).limits };
+    const settings = request.settings(checked);
+    const labels = labelsFor(session.project, request.run, name, settings);
+    try {
+      const { instance, warnings, ...streams } = await session.runtime.start({
+        ...request,
+        name,
+        spec,
+        labels,
+        beforeStart: () => held.throwIfSignalled(),
+      });
+      report(session, ...warnings.map((text) => warning('engine', `the engine warns: ${text}`, '')));
+      const summary = { id: instance.id, name, image, status: 'running', summary: '', command: '', labels };
+      const run: Run = {
+        ...summary,
+        ...settings,
+        instance,
+        run: request.run,
+        startedAs: request.run,
+        kept: false,
+        startedBy: 'trainrun',
+      };
+      return { ...checked, ...streams, run, spec };
+    } catch (caught) {
+      if (facts || !isRuntimeError(caught, 'limit_refused')) throw caught;
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { EXIT, failure, type TrainrunError } from '../base/finding.js';
+import { suggest } from '../base/words.js';
+import { parseHeader } from '../record/format.js';
+import type { RunHeader } from '../record/record.js';
+import type { Instance, InstanceState, InstanceSummary, Sidecar } from '../runtime/runtime.js';
+import type { RunSettings } from './labels.js';
+import { hasOwnLabels, isOfProject, keptSuffix, LABELS, MAIN, RECORDER_LABELS, settingsIn } from './labels.js';
+import { isEmittedService } from './project.js';
+import type { Session } from './session.js';
+/** One of the project's own instances. */
+export interface Run extends InstanceSummary, RunSettings {
+  instance: Instance;
+  /** What it was started as: main, or its --name. */
+  startedAs: string;
+  /** What commands call it now. No two are called the same. */
+  run: string;
+  /** It was set aside for its files. */
+  kept: boolean;
+  startedBy: RunHeader['startedBy'];
+}
+
+/** What the runtime has, at one moment. */
+export interface Listing {
+  runs: Run[];
+  /** The project's recorders, some of whose jobs may be gone. */
+  recorders: Sidecar[];
+  /** Whatever else trainrun or Compose has started there. */
+  others: InstanceSummary[];
+}
+
+export async function listRuns({ runtime, project }: Session): Promise<Listing> {
+  const [all, sidecars] = await Promise.all([runtime.list(), runtime.listSidecars()]);
+  const recorders = sidecars.filter(({ labels }) => isOfProject(project, labels, RECORDER_LABELS));
+  // Compose's labels hold the old path once the folder has moved. A recorder's still say whose job it is.
+  const recorded = new Set(recorders.map(({ labels }) => parseHeader(labels[RECORDER_LABELS.header])?.containerId));
+
+  const own = all.flatMap((summary): Run | [] => {
+    const { id, name, labels, compose } = summary;
+    const kept = name.endsWith(keptSuffix(id));
+    const named = (startedAs: string) => ({
+      ...summary,
+      instance: runtime.instance(id),
+      kept,
+      startedAs,
+      run: startedAs + (kept ? keptSuffix(id) : ''),
+    });
+    if (hasOwnLabels(summary))
+      return isOfProject(project, labels, LABELS)
+        ? { ...named(labels[LABELS.run] ?? MAIN), ...settingsIn(labels), startedBy: 'trainrun' }
+        : [];
+    if (!compose || !(recorded.has(id) || isEmittedService(project, compose.files, compose.service))) return [];
+    // `compose run` with a command of its own is a separate run, as `up -- command` is.
+    const isMain =
+      !compose.oneOff ||
+      summary.command.replace(/['"]/g, '').endsWith(project.job?.command?.join(' ').replace(/['"]/g, '') ?? '\0');
+    return { ...named(isMain ? MAIN : name.replace(keptSuffix(id), '')), startedBy: 'compose' };
+  });
+
+  // Of two that have one name, the one that runs keeps it, or else trainrun's own.
+  const rankOf = (run: Run): number => (isActive(run) ? 0 : 2) + (run.startedBy === 'trainrun' ? 0 : 1);
+  const runs = own
+    .sort((a, b) => rankOf(a) - rankOf(b))
+    .map((run, index) => (own.findIndex((other) => other.run === run.run) < index ? { ...run, run: run.name } : run));
+  return { runs, recorders, others: all.filter(({ id }) => !runs.some((run) => run.id === id)) };
+}
+
+export function isActive({ status }: Pick<InstanceSummary, 'status'>): boolean {
+  return ['running', 'paused', 'restarting'].includes(status);
+}
+
+export function findRun({ runs }: Listing, name: string): Run | undefined {
+  return runs.find((run) => run.run === name || run.name === name);
+}
+
+export interface Located {
+  instance: Instance;
+  state: InstanceState;
+  /** undefined: it is not this project's. */
+  run: Run | undefined;
+}
+
+/** One of this project's runs; or, with `anyContainer`, any container by its name or id. */
+export async function locate(
+  { runtime }: Session,
+  listing: Listing,
+  name: string | undefined,
+  { anyContainer = false, running = false } = {},
+): Promise<Located> {
+  const run = findRun(listing, name ?? MAIN);
+  const id = run?.id ?? (anyContainer && /^\w[\w.-]*$/.test(name ?? '') ? name : undefined);
+  const state = id ? await runtime.instance(id).state() : undefined;
+  if (!state) throw noSuchRun(listing, name, anyContainer);
+  if (running && state.status !== 'running') {
+    const fix = state.running ? 'unpause it first' : `trainrun diagnose --container ${state.name} says why it ended`;
+    throw failure('not_running', `${state.name} is not running (${state.status})`, fix, EXIT.finding);
+  }
+  return { instance: runtime.instance(state.id), state, run: listing.runs.find((one) => one.id === state.id) };
+}
+
+function noSuchRun({ runs }: Listing, name: string | undefined, anyContainer: boolean): TrainrunError {
+  const missing = name
+    ? `there is no ${anyContainer ? 'run or container' : 'run of this project'} called ${name}`
+    : 'this project has no main run';
+  const start = anyContainer ? 'name one from docker ps, or start one with trainrun up' : 'start one with trainrun up';
+  return failure(
+    'no_container',
+    missing,
+    runs.length > 0
+      ? suggest(
+          name ?? '',
+          runs.map(({ run }) => run),
+        )
+      : start,
+  );
+}

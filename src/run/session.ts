@@ -1,0 +1,54 @@
+import type { Clock } from '../base/clock.js';
+import type { Finding } from '../base/finding.js';
+import type { Variables } from '../config/variables.js';
+import type { Cause } from '../diagnose/cause.js';
+import type { RunHeader } from '../record/record.js';
+import type { RecordStore } from '../record/store.js';
+import type { Runtime, WrittenFiles } from '../runtime/runtime.js';
+import type { LimitsInForce } from '../watch/recording.js';
+import type { Project } from './project.js';
+import type { Signals } from './signals.js';
+/** All that run/ is given. It prints nothing, and reaches the world only through these. */
+export interface Session {
+  runtime: Runtime;
+  project: Project;
+  records: RecordStore;
+  clock: Clock;
+  signals: Signals;
+  emit(event: RunEvent): void;
+  /** The folder of what runs in containers. */
+  templates: string;
+  /** The user's environment and home, for the spec. */
+  variables: Variables;
+  home: string;
+}
+
+export type RunEvent =
+  | { type: 'findings'; findings: Finding[] }
+  | { type: 'image'; action: 'building' | 'pulling' | 'ready'; image: string }
+  | { type: 'pull_progress'; done: number; total: number }
+  | { type: 'verified'; inForce: LimitsInForce }
+  | { type: 'reattached'; run: string; startedBy: RunHeader['startedBy'] }
+  /** Without a deadline, it waits for a second Ctrl-C. */
+  | { type: 'stopping'; run: string; deadlineSeconds: number | undefined; interruptible: boolean }
+  | { type: 'still_stopping'; run: string; seconds: number }
+  | { type: 'killing'; run: string; seconds: number; reason: 'deadline' | 'second_interrupt' }
+  | { type: 'removed'; run: string }
+  | ({ type: 'set_aside' } & SetAside)
+  | { type: 'measuring'; command: string[] | undefined; writableMounts: string[] }
+  | { type: 'measure_progress'; batches: number; wanted: number }
+  | { type: 'measure_done' }
+  | { type: 'script_output'; data: Buffer }
+  | { type: 'script_failed'; tail: string; causes: Cause[] };
+
+export interface SetAside {
+  /** Its new names. */
+  run: string;
+  container: string;
+  files: WrittenFiles;
+  copyCommand: string | undefined;
+}
+
+export function report(session: Pick<Session, 'emit'>, ...findings: Finding[]): void {
+  if (findings.length > 0) session.emit({ type: 'findings', findings });
+}

@@ -1,0 +1,214 @@
+import type { Finding } from '../base/finding.js';
+import { EXIT, failure, TrainrunError, warning } from '../base/finding.js';
+import { formatCommand } from '../config/command.js';
+import type { Job } from '../config/job.js';
+import { recordedPlan } from '../record/correction.js';
+import type { RecordedPlan } from '../record/record.js';
+import { recordId } from '../record/record.js';
+import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
+import type { InstanceState, StartRequest } from '../runtime/runtime.js';
+import { composeOnlyFindings, oneNodeFindings } from '../targets/target.js';
+import { staleCaps } from './host.js';
+import { prepareImage, specToRun } from './image.js';
+import { MAIN } from './labels.js';
+import { launch } from './launch.js';
+import { approve, needsSurvey, neighbourFindings } from './preflight.js';
+import { closeVanished, updateRecord } from './records.js';
+import { retire } from './retire.js';
+import { RunWatch } from './run-watch.js';
+import type { Listing, Run } from './runs.js';
+import { listRuns } from './runs.js';
+import type { Session } from './session.js';
+import { report } from './session.js';
+import { HeldSignals } from './signals.js';
+import type { Outcome, Viewer } from './supervise.js';
+import { supervise } from './supervise.js';
+import { verifyLaunch } from './verify.js';
+export interface UpRequest {
+  job: Job;
+  /** Values from the command line that the job only names. */
+  secrets: Record<string, string>;
+  run: string;
+  /** The command that was given after --. */
+  command: string[] | undefined;
+  /** undefined: return once the limits are verified. */
+  viewer: Viewer | undefined;
+  input: StartRequest['input'];
+  remove: boolean;
+  force: boolean;
+  stopOnHangSeconds: number | undefined;
+  sizedBy: RecordedPlan['sizedBy'];
+  /** Asks whether a run may lose its logs. undefined where there is nobody to ask. */
+  confirmReplace: ((what: string) => Promise<void>) | undefined;
+}
+
+export interface UpResult {
+  run: string;
+  container: string;
+  outcome: Outcome | { type: 'started' } | { type: 'already_running' };
+  /** undefined for a run that was not started now. */
+  verified?: boolean;
+  findings: Finding[];
+}
+
+/** How long a container that another `up` has just created is given to start. */
+const STARTING_MS = 8000;
+
+/** Joins the run if it is in progress, and otherwise starts it. */
+export async function up(session: Session, request: UpRequest): Promise<UpResult> {
+  for (let tries = 1; ; tries++) {
+    const { listing, previous } = await findPrevious(session, request.run);
+    if (previous?.state.running) return reattach(session, request, listing, previous);
+    try {
+      // What Compose left is in nobody's way.
+      return await startAnew(session, request, listing, previous?.run.startedBy === 'trainrun' ? previous : undefined);
+    } catch (caught) {
+      // Another `up` got there first.
+      if (tries === 10 || !isRuntimeError(caught, 'conflict')) throw caught;
+      await session.clock.sleep(0.2);
+    }
+  }
+}
+
+interface Previous {
+  run: Run;
+  state: InstanceState;
+}
+
+async function findPrevious(session: Session, name: string): Promise<{ listing: Listing; previous?: Previous }> {
+  const { clock } = session;
+  const since = clock.now();
+  for (;;) {
+    const listing = await listRuns(session);
+    const run = listing.runs.find((one) => !one.kept && [one.run, one.name].includes(name));
+    const state = await run?.instance.state();
+    if (!run) return { listing };
+    const age = clock.now() - Math.min(since, state?.status === 'created' ? state.createdAt : since);
+    const isChanging = !state || state.status === 'created' || state.status === 'removing';
+    if (!isChanging || age >= STARTING_MS) return { listing, previous: state && { run, state } };
+    await clock.sleep(0.1);
+  }
+}
+
+/** Joins a run that is already in progress, and changes nothing about it. */
+async function reattach(
+  session: Session,
+  request: UpRequest,
+  { recorders }: Listing,
+  { run, state }: Previous,
+): Promise<UpResult> {
+  const { command, viewer, stopOnHangSeconds } = request;
+  if (command && formatCommand(command) !== formatCommand(state.command)) {
+    const fix = `choose another --name, or stop it with trainrun down ${run.run}`;
+    throw failure('name_taken', `the run ${run.run} is running another command`, fix, EXIT.finding);
+  }
+  if (stopOnHangSeconds !== undefined && stopOnHangSeconds !== run.stopOnHangSeconds)
+    report(session, warning('usage', '--stop-on-hang is set when a run starts, and this one is running already', ''));
+  const result = { run: run.run, container: state.name, findings: [] };
+  if (!viewer) {
+    await updateRecord(session, run, state, recorders);
+    return { ...result, outcome: { type: 'already_running' } };
+  }
+  session.emit({ type: 'reattached', run: run.run, startedBy: run.startedBy });
+  const watch = new RunWatch(session, run, recorders, false);
+  const outcome = await supervise(session, viewer, {
+    run,
+    watch,
+    output: run.instance.log({ tail: 10 }),
+    owner: false,
+  });
+  if (outcome.type === 'ended' && run.remove === 'at-end') await run.instance.remove();
+  return { ...result, outcome };
+}
+
+/** Starts the run, in place of a stopped one if there is one, and stays with it unless detached. */
+async function startAnew(
+  session: Session,
+  request: UpRequest,
+  listing: Listing,
+  previous: Previous | undefined,
+): Promise<UpResult> {
+  const { job, viewer, force, remove, sizedBy, stopOnHangSeconds } = request;
+  const spec = specToRun(session, job, request.secrets);
+  const keepLogs = previous && (await consentToReplace(session, request, previous)) === 'keep_logs';
+  const notes = [...oneNodeFindings(job, 'up'), ...composeOnlyFindings(job, 'up')];
+  const neighbours = neighbourFindings(session, listing, job);
+  report(session, ...notes, ...neighbours);
+  // What is known already may spare the user a long pull.
+  if (!needsSurvey(job)) await approve(session, spec.image, job, undefined, force);
+  await Promise.all([prepareImage(session, spec), closeVanished(session, listing)]);
+
+  let retired: Promise<unknown> | undefined;
+  const held = new HeldSignals(session.signals);
+  const launched = await launch(session, {
+    ...request,
+    spec,
+    held,
+    settings: (checked) => ({
+      plan: { ...recordedPlan(checked.job), sizedBy },
+      remove: remove ? (viewer ? 'agreed' : 'at-end') : undefined,
+      stopOnHangSeconds,
+    }),
+    // The old run goes only once the new one is known to be allowed.
+    surveyFirst: needsSurvey(job) || previous !== undefined,
+    beforeCreate: async () => {
+      retired ??= previous && retire(session, previous.run, listing.recorders, { force, keepLogs });
+      await retired;
+    },
+  }).finally(held.release);
+
+  const { run, output, input } = launched;
+  const watch = new RunWatch(session, run, [], viewer !== undefined);
+  const verifying = verifyLaunch(session, launched, watch, force);
+  let verified = false;
+  // After the verification, so that the two do not compete while a short job ends.
+  const ready = verifying.then(async (result) => {
+    verified = result;
+    report(session, ...((await staleCaps(session, spec.image, job).catch(ignoreRuntimeError)) ?? []));
+  });
+
+  let outcome: UpResult['outcome'] = { type: 'started' };
+  try {
+    const terminal = request.input === 'terminal';
+    const supervision = {
+      run,
+      watch,
+      output,
+      input: input && { stream: input, terminal },
+      owner: true,
+      ready,
+      pending: held.pending,
+    };
+    if (viewer) outcome = await supervise(session, viewer, supervision);
+    else await ready.finally(() => watch.close());
+  } catch (caught) {
+    // Verification has killed it.
+    if (caught instanceof TrainrunError && caught.exitCode === EXIT.finding) {
+      await run.instance.waitForExit(session.runtime.timeoutSeconds);
+      await watch.finish(await run.instance.state());
+      if (remove) await run.instance.remove();
+    }
+    throw caught;
+  }
+  if (remove && outcome.type === 'ended') await run.instance.remove();
+  return { run: run.run, container: run.name, outcome, verified, findings: [...launched.findings, ...neighbours] };
+}
+
+/** A main run that finished well is replaced without a word. Any other has logs that its user may want. */
+async function consentToReplace(
+  session: Session,
+  { force, confirmReplace }: UpRequest,
+  { run, state }: Previous,
+): Promise<'replace' | 'keep_logs'> {
+  const { startedAt, exitCode, name, id } = state;
+  if (force || startedAt === undefined || run.remove === 'at-end' || (run.run === MAIN && exitCode === 0))
+    return 'replace';
+  // Whoever has corrected the config from this run wants the next one.
+  if (session.records.load(recordId({ containerId: id, startedAt }))?.events.some(({ type }) => type === 'corrected'))
+    return 'keep_logs';
+  const what = exitCode === 0 ? `the run ${run.run} has finished` : `the last run failed with exit code ${exitCode}`;
+  if (confirmReplace) return confirmReplace(what).then(() => 'replace');
+  const suffix = run.run === MAIN ? '' : ` ${run.run}`;
+  const fix = `see trainrun logs${suffix} and trainrun diagnose --container ${name}; then remove it with trainrun down${suffix}, or add --force, which also deletes its files`;
+  throw failure('previous_run', `${what}, and replacing it would delete its logs`, fix, EXIT.finding);
+}

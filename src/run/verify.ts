@@ -1,0 +1,97 @@
+import type { Finding } from '../base/finding.js';
+import { EXIT, error, hasErrors, info, TrainrunError, warning } from '../base/finding.js';
+import type { Job } from '../config/job.js';
+import { onHost, plan } from '../sizing/plan.js';
+import type { LimitsInForce, RecordingLine } from '../watch/recording.js';
+import { compareWithDefaults, compareWithGrants, compareWithNeeds, isVerified } from '../watch/verification.js';
+import type { Launched } from './launch.js';
+import { overruled, preflight } from './preflight.js';
+import { lineSink, recorderScript, whyNotSeen } from './recorder.js';
+import { noteEvent } from './records.js';
+import type { RunWatch } from './run-watch.js';
+import type { Located } from './runs.js';
+import type { Session } from './session.js';
+import { report } from './session.js';
+/** Compares the limits of a job that has just started with its grants. One whose limits fail is killed, unless forced. */
+export async function verifyLaunch(
+  session: Session,
+  launched: Launched,
+  watch: RunWatch,
+  force: boolean,
+): Promise<boolean> {
+  const { run, job, spec, plan } = launched;
+  const seen = await watch.limits;
+  if ('why' in seen) {
+    const hang = run.stopOnHangSeconds ? ', so --stop-on-hang cannot work' : '';
+    report(session, warning('unverified', `the limits are unverified: ${seen.why}. The run is not watched${hang}`, ''));
+    return false;
+  }
+  const { inForce, state } = seen;
+  // Only now is the machine's map limit known, if it was not surveyed.
+  const isNews =
+    inForce.limits.maps !== job.host.max_map_count && !launched.findings.some(({ code }) => code === 'max_map_count');
+  const maps = isNews
+    ? preflight(job, { max_map_count: inForce.limits.maps }).findings.filter(({ code }) => code === 'max_map_count')
+    : [];
+  const findings = [
+    ...compareWithGrants(inForce, {
+      spec,
+      plan,
+      accepted: state.requested,
+      missingGpuFix: session.runtime.missingGpuFix,
+    }),
+    ...maps,
+  ];
+  if (hasErrors(findings) && !force) {
+    noteEvent(session, run, state, { type: 'kill', reason: 'verification' });
+    await run.instance.kill();
+    const stopped = info(
+      'stopped',
+      'verification failed, so the job was stopped',
+      'to run it all the same, add --force',
+    );
+    throw new TrainrunError([...findings, stopped], EXIT.finding);
+  }
+  if (isVerified(findings)) session.emit({ type: 'verified', inForce });
+  report(session, ...findings.map(overruled));
+  if (run.stopOnHangSeconds && inForce.limits.pids === undefined)
+    report(
+      session,
+      warning(
+        'not_watched',
+        'the job has no cgroup of its own to show its use of the CPU, so --stop-on-hang cannot work',
+        '',
+      ),
+    );
+  return true;
+}
+
+/** Compares the limits of any running container with a job's needs, or without a job, with what is always too little. */
+export async function verifyRunning(
+  session: Session,
+  { instance, state }: Located,
+  described: Job | undefined,
+): Promise<{ inForce?: LimitsInForce; findings: Finding[] }> {
+  const lines: RecordingLine[] = [];
+  const failed = await instance
+    .observe(
+      recorderScript(session.templates, 0),
+      lineSink(0, (line) => lines.push(line)),
+      new AbortController().signal,
+    )
+    .then(
+      () => undefined,
+      (caught: unknown) => caught,
+    );
+  const inForce = lines.findLast((line) => line.type === 'limits')?.inForce;
+  if (!inForce)
+    return {
+      findings: [error('unverified', `${state.name} is unverified: ${await whyNotSeen(instance, failed)}`, '')],
+    };
+  const { host, missingGpuFix } = session.runtime;
+  const job = described && onHost(described, host);
+  const findings = job
+    ? compareWithNeeds(inForce, job, plan(job), { sharesShm: state.sharesShm, missingGpuFix })
+    : compareWithDefaults(inForce);
+  return { inForce, findings };
+}

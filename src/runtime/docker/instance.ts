@@ -1,0 +1,121 @@
+import type Docker from 'dockerode';
+import { quote } from 'shlex';
+import { valueAt } from '../../base/data.js';
+import { ignoreRuntimeError } from '../errors.js';
+import type {
+  Exec,
+  Instance,
+  InstanceState,
+  LogOptions,
+  LogReader,
+  Script,
+  Sidecar,
+  SidecarRequest,
+  Sink,
+  WrittenFiles,
+} from '../runtime.js';
+import { EngineError } from './client.js';
+import type { Container } from './container.js';
+import type { Engine } from './engine.js';
+import { exec, execWithCli } from './exec.js';
+import { LogCursor } from './logs.js';
+import { observe, startSidecar } from './sidecar.js';
+import { stateOf } from './state.js';
+import { writtenFiles } from './written-files.js';
+
+/** A signal this long before the end is not what ended the job. */
+const LONGEST_STOP_SECONDS = 180;
+
+export class DockerInstance implements Instance {
+  readonly id: string;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly container: Container,
+  ) {
+    this.id = container.id;
+  }
+
+  async state(): Promise<InstanceState | undefined> {
+    const found = await this.container.inspect();
+    return found && stateOf(found, this.engine);
+  }
+
+  waitForExit(seconds: number): Promise<void> {
+    return this.container.waitForExit(seconds);
+  }
+
+  log(options: LogOptions = {}): LogReader {
+    return new LogCursor(this.container, options);
+  }
+
+  exec(command: string[], { tty }: { tty: boolean }): Promise<Exec> {
+    // Node cannot half-close a named pipe, so the end of the input would be the end of the output too.
+    const needsCli = !tty && this.engine.endpoint.url.startsWith('npipe://');
+    return needsCli ? execWithCli(this.engine, this.id, command) : exec(this.container, command, { tty });
+  }
+
+  resize(columns: number, rows: number): Promise<void> {
+    return this.container.resize(columns, rows);
+  }
+
+  readFolder(path: string): Promise<Map<string, string> | undefined> {
+    return this.container.readFolder(path);
+  }
+
+  writtenFiles(isWanted: (path: string) => boolean, most: number): Promise<WrittenFiles> {
+    return writtenFiles(this.container, isWanted, most);
+  }
+
+  copyCommand(name: string, path: string): string {
+    return `${this.engine.host.podman ? 'podman' : 'docker'} cp ${quote(`${name}:${path}`)} .`;
+  }
+
+  async requestStop(): Promise<void> {
+    const found = await this.container.inspect();
+    if (!found?.State.Running && !found?.State.Paused) return;
+    if (found.State.Paused) await this.container.unpause();
+    await this.container.kill(String(valueAt(found.Config, ['StopSignal']) || 'SIGTERM'));
+  }
+
+  async kill(): Promise<void> {
+    await this.container.kill('SIGKILL');
+  }
+
+  /** The engine remembers its last 256 events. Podman's API may never end such a request. */
+  async wasStopped({ finishedAt, startedAt = 0 }: InstanceState): Promise<boolean> {
+    if (this.engine.host.podman || finishedAt === undefined) return false;
+    const query = {
+      since: (Math.max(startedAt, finishedAt - LONGEST_STOP_SECONDS * 1000) / 1000).toFixed(3),
+      // A quick exit can come before the event of its signal.
+      until: (finishedAt / 1000 + 0.05).toFixed(3),
+      filters: JSON.stringify({ container: [this.id], event: ['kill'] }),
+    };
+    const events = await this.engine.client
+      .text({ method: 'GET', path: '/events', query }, 3)
+      .catch(ignoreRuntimeError);
+    return /"signal":"(2|3|9|15)"/.test(events ?? '');
+  }
+
+  rename(name: string): Promise<void> {
+    return this.container.rename(name);
+  }
+
+  remove(options?: { force?: boolean }): Promise<void> {
+    return this.container.remove(options);
+  }
+
+  async startSidecar(request: SidecarRequest): Promise<Sidecar> {
+    return startSidecar(this.engine, await this.inspectRunning(), request);
+  }
+
+  async observe(script: Script, sink: Sink, signal: AbortSignal): Promise<void> {
+    return observe(this.engine, await this.inspectRunning(), script, sink, signal);
+  }
+
+  private async inspectRunning(): Promise<Docker.ContainerInspectInfo> {
+    const found = await this.container.inspect();
+    if (found?.State.Running || found?.State.Paused) return found;
+    throw new EngineError('the container is not running', 409);
+  }
+}

@@ -1,0 +1,187 @@
+import { randomBytes } from 'node:crypto';
+import type Docker from 'dockerode';
+import { MiB } from '../../base/units.js';
+import { ignoreRuntimeError } from '../errors.js';
+import type { Labels, Script, Sidecar, SidecarRequest, Sink } from '../runtime.js';
+import { EngineError } from './client.js';
+import { Container, createContainer, listContainers } from './container.js';
+import type { CreateBody } from './create-body.js';
+import type { Engine } from './engine.js';
+import { exec } from './exec.js';
+import { pump } from './frames.js';
+import { LogCursor } from './logs.js';
+import { envOf, stateOf } from './state.js';
+
+/**
+ * A sidecar is a second container of the job's image and user, in the job's PID namespace. Through /proc it sees the
+ * job's files and cgroup, and it has a cgroup of its own: an exec would take tasks and RAM from the job's.
+ */
+
+const LABEL = 'trainrun.sidecar';
+
+type Inspected = Docker.ContainerInspectInfo;
+
+export async function startSidecar(
+  engine: Engine,
+  job: Inspected,
+  { name, script, labels, folder }: SidecarRequest,
+): Promise<Sidecar> {
+  const obstacle = obstacleIn(job);
+  if (obstacle) throw new EngineError(obstacle, 400);
+  const all = { ...labels, [LABEL]: name };
+  const body = sidecarBody(engine, job, script, { gpus: true });
+  const { container } = await createContainer(
+    engine.client,
+    { name },
+    {
+      ...body,
+      Labels: all,
+      // Its log is only for those who look on. The history is in its folder.
+      HostConfig: {
+        ...body.HostConfig,
+        LogConfig: {
+          Type: 'json-file',
+          Config: { 'max-size': '256k', ...(!engine.host.podman && { 'max-file': '2' }) },
+        },
+      },
+    },
+  );
+  try {
+    await container.addFiles([{ path: folder, mode: 0o1777 }]);
+    await container.start();
+    return sidecarOf(engine, container, name, all);
+  } catch (caught) {
+    await container.remove({ force: true }).catch(ignoreRuntimeError);
+    throw caught;
+  }
+}
+
+export async function listSidecars(engine: Engine): Promise<Sidecar[]> {
+  return (await listContainers(engine.client, LABEL))
+    .filter(({ name, labels }) => labels[LABEL] === name)
+    .map(({ id, name, labels }) => sidecarOf(engine, new Container(engine.client, id), name, labels));
+}
+
+export async function observe(
+  engine: Engine,
+  job: Inspected,
+  script: Script,
+  sink: Sink,
+  signal: AbortSignal,
+): Promise<void> {
+  if (obstacleIn(job)) return observeFromInside(new Container(engine.client, job.Id), job, script, sink, signal);
+  const body = sidecarBody(engine, job, script, { gpus: false });
+  const { container } = await createContainer(
+    engine.client,
+    { name: `trainrun-observer-${randomBytes(6).toString('hex')}` },
+    {
+      ...body,
+      OpenStdin: true,
+      StdinOnce: true,
+      AttachStdin: true,
+      // The engine removes it even if trainrun is killed.
+      HostConfig: { ...body.HostConfig, AutoRemove: true, LogConfig: { Type: 'none', Config: {} } },
+    },
+  );
+  try {
+    const stream = await container.attach({ input: true, output: true });
+    await container.start();
+    await pump(stream, false, sink, { signal });
+  } finally {
+    await container.remove({ force: true }).catch(ignoreRuntimeError);
+  }
+}
+
+/** The script in its variable, so that the job's own process list stays readable. */
+export function scriptCommand({ text, arguments: words }: Script, process: string): { Env: string[]; Cmd: string[] } {
+  return {
+    Env: [`TRAINRUN_SCRIPT=${text}`],
+    Cmd: ['/bin/sh', '-c', 'eval "$TRAINRUN_SCRIPT"', 'trainrun', process, ...words],
+  };
+}
+
+/** Why no unprivileged container can see into this one. */
+function obstacleIn({ HostConfig: { Privileged, PidMode, Runtime } }: Inspected): string | undefined {
+  if (Privileged) return 'the container is privileged, and trainrun never is';
+  if (PidMode && PidMode !== 'private') return 'the container has no PID namespace of its own';
+  return /runsc|gvisor|kata/.test(Runtime ?? '') ? `the container runs in a sandbox (${Runtime})` : undefined;
+}
+
+async function observeFromInside(
+  container: Container,
+  job: Inspected,
+  script: Script,
+  sink: Sink,
+  signal: AbortSignal,
+): Promise<void> {
+  // Near such a limit, one more process could be what ends the job.
+  if ((job.HostConfig.PidsLimit ?? 0) > 0 || (job.HostConfig.Memory ?? 0) > 0)
+    await requireRoom(container, obstacleIn(job));
+  const { Cmd, Env } = scriptCommand(script, 'self');
+  await (await exec(container, Cmd, { env: Env, signal })).finish(sink);
+}
+
+async function requireRoom({ client, path }: Container, obstacle: string | undefined): Promise<void> {
+  const stats = await client.json<Docker.ContainerStats>({
+    method: 'GET',
+    path: `${path}/stats`,
+    query: { stream: 0 },
+  });
+  const [tasks, { usage, limit, stats: parts }] = [stats.pids_stats, stats.memory_stats];
+  const used = usage - (parts?.inactive_file ?? 0) - (parts?.active_file ?? 0);
+  if ((tasks?.limit && (tasks.current ?? 0) + 32 > tasks.limit) || used + 32 * MiB > limit)
+    throw new EngineError(`${obstacle}; and it is too near its limit on tasks or RAM to run a shell in`, 400);
+}
+
+function sidecarBody(engine: Engine, job: Inspected, script: Script, { gpus }: { gpus: boolean }): CreateBody {
+  const { Config, HostConfig, State } = job;
+  const { Cmd, Env } = scriptCommand(script, '1');
+  const level = /:(s\d.*)$/.exec(job.ProcessLabel ?? '')?.[1];
+  const visible = (gpus && envOf(Config.Env).NVIDIA_VISIBLE_DEVICES) || 'void';
+  return {
+    Image: job.Image,
+    Entrypoint: Cmd,
+    Cmd: [],
+    Env: [...Env, `NVIDIA_VISIBLE_DEVICES=${visible}`],
+    // The kernel shows a process only to one of its own user that has at least its capabilities.
+    User: Config.User,
+    WorkingDir: '/',
+    StopSignal: 'SIGTERM',
+    Healthcheck: { Test: ['NONE'] },
+    HostConfig: {
+      // Podman would refuse to remove the job while a container that names it exists.
+      PidMode: engine.host.podman ? `ns:/proc/${State.Pid}/ns/pid` : `container:${job.Id}`,
+      NetworkMode: 'none',
+      Init: false,
+      CapAdd: HostConfig.CapAdd,
+      UsernsMode: HostConfig.UsernsMode,
+      SecurityOpt: [
+        ...(HostConfig.SecurityOpt ?? []).filter((option: string) => /^(apparmor|label[=:]disable)/.test(option)),
+        ...(engine.host.podman && level ? [`label=level:${level}`] : []),
+      ],
+      // The image's volumes would each be made, and filled, once more.
+      Tmpfs: Object.fromEntries(
+        Object.keys(Config.Volumes ?? {}).map((path) => [path, engine.host.podman ? 'notmpcopyup' : '']),
+      ),
+      ...(gpus && {
+        DeviceRequests: HostConfig.DeviceRequests,
+        Runtime: HostConfig.Runtime === 'nvidia' ? 'nvidia' : undefined,
+      }),
+    },
+  };
+}
+
+function sidecarOf(engine: Engine, container: Container, name: string, labels: Labels): Sidecar {
+  return {
+    id: container.id,
+    name,
+    labels,
+    async state() {
+      const found = await container.inspect();
+      return found && stateOf(found, engine);
+    },
+    log: (options) => new LogCursor(container, { ...options, tty: false }),
+    readFolder: (path) => container.readFolder(path),
+    remove: (options) => container.remove(options),
+  };
+}

@@ -1,0 +1,48 @@
+import type Docker from 'dockerode';
+import { valueAt } from '../../base/data.js';
+import type { LimitName } from '../../config/job.js';
+import { splitAssignment } from '../../config/schema.js';
+import type { InstanceState } from '../runtime.js';
+import type { Engine } from './engine.js';
+
+export function stateOf(
+  { Id, Name, Created, State, Config, HostConfig }: Docker.ContainerInspectInfo,
+  engine: Engine,
+): InstanceState {
+  const positive = (value: unknown): number | undefined => (typeof value === 'number' && value > 0 ? value : undefined);
+  const ulimit = (name: string): number | undefined =>
+    positive(HostConfig.Ulimits?.find((limit: Docker.Ulimit) => limit.Name?.toLowerCase().endsWith(name))?.Soft);
+  const sharesShm = /^(host|container:)/.test(HostConfig.IpcMode ?? '');
+  const running = State.Running || Boolean(State.Paused);
+  const stopSeconds = valueAt(Config, ['StopTimeout']);
+  return {
+    id: Id,
+    name: Name.replace(/^\//, ''),
+    image: Config.Image ?? '',
+    status: State.Status,
+    running,
+    exitCode: State.ExitCode,
+    oomKilled: State.OOMKilled || (engine.missesOomKills ? undefined : false),
+    createdAt: Date.parse(Created),
+    // One that never happened is in the year 1.
+    startedAt: positive(Date.parse(State.StartedAt)),
+    finishedAt: running ? undefined : positive(Date.parse(State.FinishedAt)),
+    command: Config.Cmd ?? [],
+    env: envOf(Config.Env),
+    // Podman reports its default of 10 as if it had been asked for.
+    stopSeconds:
+      typeof stopSeconds === 'number' && !(engine.host.podman && stopSeconds === 10) ? stopSeconds : undefined,
+    sharesShm,
+    requested: {
+      shm: sharesShm ? undefined : positive(HostConfig.ShmSize),
+      nofile: ulimit('nofile'),
+      memlock: ulimit('memlock'),
+      memory: positive(HostConfig.Memory),
+      pids: positive(HostConfig.PidsLimit),
+    } satisfies Record<LimitName, unknown>,
+  };
+}
+
+export function envOf(assignments: string[] | null | undefined): Record<string, string> {
+  return Object.fromEntries((assignments ?? []).map(splitAssignment).map(([name, value]) => [name, value ?? '']));
+}

@@ -1,0 +1,50 @@
+import { posix } from 'node:path';
+import { ignoreRuntimeError } from '../errors.js';
+import type { WrittenFiles } from '../runtime.js';
+import type { Container } from './container.js';
+
+/** Each look at a path mounts the container, and a volume can only be read whole. Past these, the answer is "maybe". */
+const MOST_LOOKS = 200;
+const VOLUME_SECONDS = 20;
+
+/** The files in a container's own layer and in its anonymous volumes, both of which go when it is removed. */
+export async function writtenFiles(
+  container: Container,
+  isWanted: (path: string) => boolean,
+  most: number,
+): Promise<WrittenFiles> {
+  const [found, changes] = await Promise.all([container.inspect(), container.changes()]);
+  const mounts = found?.Mounts ?? [];
+  const mountOf = (path: string): string | undefined =>
+    mounts
+      .map(({ Destination }) => Destination)
+      .filter((target) => `${path}/`.startsWith(`${target}/`))
+      .sort((a, b) => b.length - a.length)[0];
+
+  const parents = new Set(changes.map(({ path }) => posix.dirname(path)));
+  const candidates = changes.filter(
+    ({ path, deleted }) => !deleted && !parents.has(path) && !mountOf(path) && isWanted(path),
+  );
+  const paths: string[] = [];
+  let looks = 0;
+  for (const { path } of candidates) {
+    if (paths.length === most || looks === MOST_LOOKS) break;
+    looks++;
+    if (await container.isFile(path)) paths.push(path);
+  }
+  let complete = looks === candidates.length;
+
+  // A new volume is filled from the image, and those files keep their older times.
+  const since = Math.floor(Date.parse(found?.Created ?? '') / 1000) * 1000;
+  for (const { Destination: target } of mounts.filter(({ Name }) => /^[\da-f]{64}$/.test(Name ?? ''))) {
+    const visited = container.walk(target, VOLUME_SECONDS, ({ name, type, mtime }) => {
+      const path = posix.join(posix.dirname(target), name);
+      if (type !== 'file' || Number(mtime) < since || mountOf(path) !== target || !isWanted(path)) return true;
+      if (paths.length === most) complete = false;
+      else paths.push(path);
+      return complete;
+    });
+    if ((await visited.catch(ignoreRuntimeError)) === undefined) complete = false;
+  }
+  return { paths, complete };
+}

@@ -1,0 +1,210 @@
+import type { Writable } from 'node:stream';
+import type { Finding } from '../base/finding.js';
+import type { FixedLimits, Host } from '../config/job.js';
+import type { ContainerSpec, Grants } from '../targets/spec.js';
+
+/**
+ * Where jobs run. A Docker engine is one; a cluster's pods and a scheduler's jobs fit the same calls. Nothing here
+ * names a process, so nothing above it can assume that the job is alone on its machine. Calls fail with a RuntimeError.
+ */
+export interface Runtime {
+  /** Which one it is, without any password. */
+  readonly address: string;
+  /** What it says of the machine that runs the job. */
+  readonly host: Host;
+  /** Its files are not this machine's. */
+  readonly remote: boolean;
+  /** How long an ordinary answer may take. */
+  readonly timeoutSeconds: number;
+  /** Why a GPU that was asked for may be missing here, and what to do. */
+  readonly missingGpuFix: string;
+
+  /** undefined if it does not have the image yet. */
+  findImage(spec: Pick<ResolvedSpec, 'image' | 'platform'>): Promise<Image | undefined>;
+  /** Its images, smallest first. */
+  listImages(): Promise<string[]>;
+  /** Builds the spec's image from `folder`, or pulls it. */
+  prepareImage(spec: ResolvedSpec, folder: string, progress: ImageProgress): Promise<Image>;
+  /** What a script prints where a job would run, with no network and no mounts. */
+  checkHost(check: HostCheck): Promise<string>;
+
+  /** Leaves nothing behind if it fails. */
+  start(request: StartRequest): Promise<Started>;
+  /** Everything that trainrun, or Compose, has started here, for any project. */
+  list(): Promise<InstanceSummary[]>;
+  /** By its id or its name. It need not exist. */
+  instance(id: string): Instance;
+  listSidecars(): Promise<Sidecar[]>;
+}
+
+/** One job as the runtime holds it: a container, a pod or a batch job. */
+export interface Instance {
+  readonly id: string;
+  /** undefined if there is no such thing. */
+  state(): Promise<InstanceState | undefined>;
+  /** Resolves when it has ended, or after so long. */
+  waitForExit(seconds: number): Promise<void>;
+  /** However slowly this is read, the job never waits for it. */
+  log(options?: LogOptions): LogReader;
+  exec(command: string[], options: { tty: boolean }): Promise<Exec>;
+  resize(columns: number, rows: number): Promise<void>;
+
+  /** The small text files in a folder, by name. undefined if there is no such folder. */
+  readFolder(path: string): Promise<Map<string, string> | undefined>;
+  /** Up to `most` of the files that the job wrote and that would go with it. */
+  writtenFiles(isWanted: (path: string) => boolean, most: number): Promise<WrittenFiles>;
+  /** The command with which a user copies a path out. */
+  copyCommand(name: string, path: string): string;
+
+  /** Asks the job to end, and sets no deadline. */
+  requestStop(): Promise<void>;
+  kill(): Promise<void>;
+  /** Whether it is known that someone stopped or killed the job through the runtime. */
+  wasStopped(ended: InstanceState): Promise<boolean>;
+  rename(name: string): Promise<void>;
+  /** Without `force`, one that is running is refused. */
+  remove(options?: { force?: boolean }): Promise<void>;
+
+  /** Runs a script that sees the job, counts against none of its limits, and goes on without trainrun until the job ends. */
+  startSidecar(request: SidecarRequest): Promise<Sidecar>;
+  /** The same, for as long as someone looks: its input closes on `signal`, or when trainrun ends. */
+  observe(script: Script, sink: Sink, signal: AbortSignal): Promise<void>;
+}
+
+export interface InstanceSummary {
+  id: string;
+  name: string;
+  image: string;
+  /** created, running, paused, exited and so on. */
+  status: string;
+  /** The runtime's own words, such as "Up 2 hours". */
+  summary: string;
+  command: string;
+  labels: Labels;
+  /** Compose started it, from these files. */
+  compose?: { files: string[]; service: string; oneOff: boolean } | undefined;
+}
+
+/** Times are milliseconds since 1970, on the runtime's clock. */
+export interface InstanceState {
+  id: string;
+  name: string;
+  image: string;
+  status: string;
+  /** A paused one too. */
+  running: boolean;
+  exitCode: number;
+  /** Whether any of its processes was ever killed for lack of memory. undefined where a no could not be trusted. */
+  oomKilled: boolean | undefined;
+  createdAt: number;
+  /** undefined if it never started. */
+  startedAt: number | undefined;
+  finishedAt: number | undefined;
+  command: string[];
+  env: Record<string, string>;
+  stopSeconds: number | undefined;
+  /** It shares a /dev/shm that is not its own. */
+  sharesShm: boolean;
+  /** What was asked for, which need not be what is in force. */
+  requested: FixedLimits;
+}
+
+export type Labels = Record<string, string>;
+
+/** A spec whose variables, env files and paths have been filled in. */
+export type ResolvedSpec = ContainerSpec & { image: string };
+
+export interface StartRequest {
+  name: string;
+  spec: ResolvedSpec;
+  labels: Labels;
+  /** pipe: it reads our input. interactive: its output also comes at once, and so can stall it. terminal: with a TTY. */
+  input: 'none' | 'pipe' | 'interactive' | 'terminal';
+  /** Put there before it starts. */
+  files?: FileToAdd[];
+  /** It is killed if trainrun ends first. */
+  endsWithClient?: boolean;
+  /** The last moment at which throwing leaves nothing started. */
+  beforeStart?(): void;
+}
+
+/** Without content, a folder. */
+export interface FileToAdd {
+  path: string;
+  mode: number;
+  content?: Buffer;
+}
+
+export interface Started {
+  instance: Instance;
+  /** From its first byte. */
+  output: LogReader;
+  input: Writable | undefined;
+  warnings: string[];
+}
+
+export type Channel = 'stdout' | 'stderr';
+
+/** Takes a piece of output, and when it was written. Reading waits for a returned promise, so a slow reader costs no memory. */
+export type Sink = (channel: Channel, data: Buffer, time?: number) => Promise<void> | undefined;
+
+export interface LogOptions {
+  tail?: number | undefined;
+  since?: number | undefined;
+}
+
+export interface LogReader {
+  /** Passes on what has not been passed on yet; with `follow`, until the job ends or the connection drops. */
+  read(sink: Sink, options?: { follow?: boolean; signal?: AbortSignal }): Promise<void>;
+  /** Whether reading again misses nothing. */
+  readonly resumes: boolean;
+}
+
+export interface Exec {
+  input: Writable;
+  /** Resolves to the exit code, or to undefined if the connection dropped. */
+  finish(sink: Sink): Promise<number | undefined>;
+  resize(columns: number, rows: number): Promise<void>;
+}
+
+export interface WrittenFiles {
+  paths: string[];
+  /** false: there are, or may be, more. */
+  complete: boolean;
+}
+
+/** For /bin/sh. The runtime puts one argument before these: a process of the job, or "self". */
+export interface Script {
+  text: string;
+  arguments: string[];
+}
+
+export interface SidecarRequest {
+  name: string;
+  script: Script;
+  labels: Labels;
+  /** A folder that the script may write, and that outlives the job. */
+  folder: string;
+}
+
+export interface Sidecar extends Pick<Instance, 'id' | 'state' | 'log' | 'readFolder' | 'remove'> {
+  readonly name: string;
+  readonly labels: Labels;
+}
+
+export interface HostCheck {
+  image: string;
+  script: Script;
+  limits: Partial<Grants>;
+  hostIpc: boolean;
+}
+
+export interface Image {
+  env: Record<string, string>;
+}
+
+export interface ImageProgress {
+  begin(action: 'building' | 'pulling'): void;
+  pulled(done: number, total: number): void;
+  report(finding: Finding): void;
+}

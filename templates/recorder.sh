@@ -1,0 +1,312 @@
+# shellcheck shell=sh
+# Samples a job's use of its limits. It runs beside the job, and src/watch/recording.ts reads what it prints.
+#
+#   $1  a process of the job, whose root folder and cgroup are read
+#   $2  seconds between samples; 0 for one sample
+#   $3  a folder for the history. Without one, it ends when its input closes
+#   $4  stop the job once it has been hung for this many seconds; 0 for never
+#   $5  kill it this many seconds after that
+#
+# Times are hundredths of a second since it started. What cannot be read is -1, and no limit is "max".
+#   D device...
+#   L time shm nofile maps memory pids memlock nofile_given nofile_hard memlock_hard ram millicores
+#   S time shm nofile maps memory pids cpu_ms throttled_ms oom_kills refused_forks gpu_percent gpu_mib
+#   E time event [since]
+
+job=$1 interval=$2 folder=$3 hang=$((${4:-0} * 100)) grace=$((${5:-0} * 100))
+root=/proc/$job/root
+exec 2>/dev/null
+
+clock() {
+  read -r uptime _ </proc/uptime
+  now=$((${uptime%.*} * 100 + 1${uptime#*.} - 100 - ${start:-0}))
+}
+
+note() {
+  echo "$*"
+  if [ -n "$folder" ]; then echo "$*" >>"$folder/history"; fi
+}
+
+# word FILE: sets $value to its first word.
+word() {
+  read -r value _ <"$1" || value=-1
+}
+
+# field FILE KEY: sets $value to the word after KEY.
+field() {
+  while read -r key value _; do [ "$key" = "$2" ] && return; done <"$1"
+  value=-1
+}
+
+# rlimit PROCESS NAME: sets $soft and $hard.
+rlimit() {
+  while read -r _ first second soft hard _; do [ "$first $second" = "$2" ] && return; done <"/proc/$1/limits"
+  soft=-1 hard=-1
+}
+
+# A cgroup counts only if it holds the job and not this script, which on a rootless engine it may not.
+owns() {
+  found=
+  while read -r member; do
+    if [ "$member" = "$job" ]; then found=1; elif [ "$member" = $$ ]; then return 1; fi
+  done <"$1/cgroup.procs"
+  [ -n "$found" ]
+}
+
+# cgroup CONTROLLER: sets $value to the job's folder. Without a cgroup namespace, that is not the top one.
+cgroup() {
+  while IFS=: read -r _ names path; do
+    case ,$names, in
+      *,"$1",*) value=$root/sys/fs/cgroup/$1 ;;
+      ,,) value=$root/sys/fs/cgroup ;;
+      *) continue ;;
+    esac
+    owns "$value" && return
+    value=$value$path
+    owns "$value" && return
+  done <"/proc/$job/cgroup"
+  value=/nonexistent
+}
+
+# Sets $processes.
+list_processes() {
+  processes=
+  if [ -e "$pids_at" ]; then
+    while read -r member; do processes="$processes $member"; done <"$pids_at/cgroup.procs"
+  else
+    for member in /proc/[0-9]*; do
+      # shellcheck disable=SC3013 # Every sh has -ef.
+      if [ "$member/root" -ef "$root" ]; then processes="$processes ${member#/proc/}"; fi
+    done
+  fi
+}
+
+read_shm() {
+  shm=-1 shm_limit=-1
+  # shellcheck disable=SC2046
+  set -- $(stat -f -c '%S %b %f' "$root/dev/shm")
+  [ $# = 3 ] || return
+  shm=$(($1 * ($2 - $3))) shm_limit=$(($1 * $2))
+  if [ "$2" = 0 ]; then shm_limit=max; fi
+}
+
+# The kernel can drop file cache and its own caches. It cannot drop pages in /dev/shm, which are not listed as files.
+read_memory() {
+  if [ -e "$memory_at/memory.max" ]; then
+    word "$memory_at/memory.max" && memory_limit=$value
+    field "$memory_at/memory.events" oom_kill && oom_kills=$value
+    word "$memory_at/memory.current" && memory=$value
+  else
+    word "$memory_at/memory.limit_in_bytes" && memory_limit=$value
+    field "$memory_at/memory.oom_control" oom_kill && oom_kills=$value
+    word "$memory_at/memory.usage_in_bytes" && memory=$value
+    word "$memory_at/memory.kmem.usage_in_bytes"
+    if [ "$value" -gt 0 ]; then memory=$((memory - value)); fi
+  fi
+  [ "$memory" -gt 0 ] || return
+  while read -r key value; do
+    case $key in
+      active_file | inactive_file | slab_reclaimable) memory=$((memory > value ? memory - value : 0)) ;;
+      hierarchical_* | workingset_*) break ;;
+    esac
+  done <"$memory_at/memory.stat"
+}
+
+read_tasks() {
+  word "$pids_at/pids.current" && pids=$value
+  word "$pids_at/pids.max" && pids_limit=$value
+  field "$pids_at/pids.events" max && refused_forks=$value
+}
+
+read_cpu() {
+  word "$cpuacct_at/cpuacct.usage"
+  cpu=$((value < 0 ? -1 : value / 1000000)) throttled=-1
+  while read -r key value; do
+    case $key in
+      usage_usec) cpu=$((value / 1000)) ;;
+      throttled_usec) throttled=$((value / 1000)) ;;
+      throttled_time) throttled=$((value / 1000000)) ;;
+    esac
+  done <"$cpu_at/cpu.stat"
+}
+
+read_quota() {
+  if ! read -r quota period <"$cpu_at/cpu.max"; then
+    word "$cpu_at/cpu.cfs_quota_us" && quota=$value
+    word "$cpu_at/cpu.cfs_period_us" && period=$value
+  fi
+  case $quota in max | -1) millicores=max ;; *) millicores=$((quota * 1000 / period)) ;; esac
+}
+
+# Counting costs in proportion to the count, so it rests as long. A new peak is followed closely.
+read_descriptors() {
+  nofile=-1 counted=0
+  [ "$now" -ge "${descriptors_due:-0}" ] || return
+  for member in $processes; do
+    set -- "/proc/$member"/fd/*
+    counted=$((counted + $#))
+    if [ -L "$1" ] && [ $# -ge "$nofile" ]; then nofile=$# fullest=$member; fi
+  done
+  [ "$nofile" -gt 0 ] || return
+  # It may have lifted its own limit.
+  rlimit "$fullest" 'open files'
+  if [ "$soft" != -1 ]; then nofile_limit=$soft; fi
+  descriptors_due=$((now + (counted > 12000 ? 3000 : counted / 4)))
+  if [ $((nofile * 20)) -gt $((${most_nofile:-0} * 21)) ]; then most_nofile=$nofile descriptors_due=0; fi
+}
+
+read_maps() {
+  maps=-1 counted=0
+  [ "$now" -ge "${maps_due:-0}" ] || return
+  set --
+  for member in $processes; do set -- "$@" "/proc/$member/maps"; done
+  [ $# -gt 0 ] || return
+  # shellcheck disable=SC2046
+  set -- $(wc -l "$@")
+  while [ $# -gt 1 ]; do
+    case $2 in /*) maps=$(($1 > maps && $1 > 0 ? $1 : maps)) counted=$((counted + $1)) ;; esac
+    shift 2
+  done
+  maps_due=$((now + (counted > 72000 ? 6000 : counted / 12)))
+  if [ $((maps * 20)) -gt $((${most_maps:-0} * 21)) ]; then most_maps=$maps maps_due=0; fi
+}
+
+# nvidia-smi can take seconds, or hang, so it has a loop of its own.
+poll_gpus() {
+  while answer=$(nvidia-smi --query-gpu=utilization.gpu,memory.used --format=csv,noheader,nounits); do
+    echo "$answer" >"$folder/gpus"
+    sleep 10 || return
+  done
+}
+
+# The mean use and the fullest memory, once for each answer.
+read_gpus() {
+  gpu=-1 gpu_memory=-1 cards=0 busy=0
+  [ -s "$folder/gpus" ] || return
+  while IFS=', ' read -r percent used; do
+    case $percent in '' | *[!0-9]*) ;; *) cards=$((cards + 1)) busy=$((busy + percent)) ;; esac
+    case $used in '' | *[!0-9]*) ;; *) gpu_memory=$((used > gpu_memory ? used : gpu_memory)) ;; esac
+  done <"$folder/gpus"
+  if [ $cards -gt 0 ]; then gpu=$((busy / cards)); fi
+  true >"$folder/gpus"
+}
+
+# The history gets the peaks of spans that grow with the run, a thousandth of its age each, so it grows only with the
+# logarithm of time. Two more files take turns to hold every sample of the last two spans.
+keep() {
+  echo "$1" >>"$folder/recent$turn"
+  : $((top_shm = shm > top_shm ? shm : top_shm)) $((top_nofile = nofile > top_nofile ? nofile : top_nofile))
+  : $((top_maps = maps > top_maps ? maps : top_maps)) $((top_memory = memory > top_memory ? memory : top_memory))
+  : $((top_pids = pids > top_pids ? pids : top_pids)) $((top_gpu = gpu > top_gpu ? gpu : top_gpu))
+  : $((top_gpu_memory = gpu_memory > top_gpu_memory ? gpu_memory : top_gpu_memory))
+  [ $((now - span_start)) -ge $((now / 1000)) ] || return
+  echo "S $now $top_shm $top_nofile $top_maps $top_memory $top_pids $counters $top_gpu $top_gpu_memory" >>"$folder/history"
+  new_span
+}
+
+new_span() {
+  top_shm=-1 top_nofile=-1 top_maps=-1 top_memory=-1 top_pids=-1 top_gpu=-1 top_gpu_memory=-1 span_start=$now
+  # Emptying a file can make the file system flush it, so short spans share one.
+  [ $((now - turned_at)) -ge 6000 ] || return
+  turn=$((1 - turn)) turned_at=$now
+  true >"$folder/recent$turn"
+}
+
+is_paused() {
+  word "$freezer_at/freezer.state" && [ "$value" = FROZEN ] && return
+  word "$pids_at/cgroup.freeze" && [ "$value" = 1 ]
+}
+
+# Hung: under a twentieth of a core, an idle GPU, and not one byte read or written.
+watch_for_hang() {
+  moved=0
+  for member in $processes; do
+    { read -r _ taken && read -r _ given; } <"/proc/$member/io" && moved=$((moved + taken + given))
+  done
+  if [ "$moved" != "$last_moved" ] || [ "$moved" = 0 ] || [ "$cpu" -lt 0 ] || [ "$gpu" -gt 0 ] ||
+    [ $(((cpu - last_cpu) * 2)) -gt $((now - last)) ] || [ $((now - last)) -gt 500 ] || is_paused; then
+    active_at=$now
+  fi
+  last_moved=$moved last_cpu=$cpu
+  if [ -z "$stopped_at" ] && [ $((now - active_at)) -ge $hang ]; then
+    stopped_at=$now
+    note "E $now hung $active_at"
+    kill -TERM "$job"
+  elif [ -n "$stopped_at" ] && [ $((now - stopped_at)) -ge $grace ]; then
+    hang=0
+    note "E $now killed $stopped_at"
+    # shellcheck disable=SC2086
+    kill -KILL $processes
+  fi
+}
+
+sample() {
+  clock
+  if [ -n "$folder" ] && [ $((now - last)) -gt 500 ]; then note "E $now blind $last"; fi
+  list_processes
+  read_descriptors
+  read_maps
+  read_shm
+  read_memory
+  read_tasks
+  read_cpu
+  read_gpus
+  limits="$shm_limit $nofile_limit $maps_limit $memory_limit $pids_limit $fixed_limits"
+  if [ "$limits" != "$last_limits" ] && [ "$shm_limit$pids$memory" != "${last_limits:+-1-1-1}" ]; then
+    last_limits=$limits
+    # Processes with different limits can take turns at being the fullest, which must not fill the history.
+    if [ $((changes += 1)) -le 1000 ]; then note "L $now $limits"; fi
+  fi
+  counters="$cpu $throttled $oom_kills $refused_forks"
+  line="S $now $shm $nofile $maps $memory $pids $counters $gpu $gpu_memory"
+  echo "$line"
+  if [ -n "$folder" ]; then keep "$line"; fi
+  if [ $hang -gt 0 ]; then watch_for_hang; fi
+  last=$now
+}
+
+start=0
+clock
+start=$now now=0 last=0 last_limits='' changes=0 turn=0 turned_at=0 active_at=0 stopped_at='' last_moved=0 last_cpu=0
+if [ "$job" = self ]; then job=$$ root=/proc/$$/root; fi
+if [ ! -d "$root/dev" ]; then
+  note 'E 0 denied'
+  exit 1
+fi
+
+cgroup memory && memory_at=$value
+cgroup pids && pids_at=$value
+cgroup cpu && cpu_at=$value
+cgroup cpuacct && cpuacct_at=$value
+cgroup freezer && freezer_at=$value
+rlimit "$job" 'open files'
+nofile_limit=$soft given="$soft $hard"
+rlimit "$job" 'locked memory'
+field /proc/meminfo MemTotal:
+ram=$((value < 0 ? -1 : value * 1024))
+read_quota
+fixed_limits="$soft $given $hard $ram $millicores"
+# A sysctl file gives nothing to a shell's byte-by-byte read.
+maps_limit=$(cat /proc/sys/vm/max_map_count) || maps_limit=-1
+
+devices=D
+for device in "$root"/dev/*; do devices="$devices ${device##*/}"; done
+note "$devices"
+new_span
+
+if [ -n "$folder" ]; then
+  # An engine that shuts down stops every container, this one too.
+  trap 'clock; note "E $now terminated"; exit 0' TERM
+  if command -v nvidia-smi >/dev/null; then poll_gpus & fi
+elif [ "$interval" != 0 ]; then
+  exec 3<&0
+  (read -r _ <&3 || kill $$) &
+fi
+
+while :; do
+  sample
+  [ "$interval" != 0 ] || exit 0
+  # A job that dies at once should still leave a curve. Waiting in the background lets the trap run at once.
+  if [ -n "$folder" ] && [ "$now" -lt 500 ]; then sleep 0.25 & else sleep "$interval" & fi
+  wait $! || sleep 1 || exit 1
+done
