@@ -1,12 +1,12 @@
-// Holds the sizing model, measure and the watch against real DataLoader jobs.
-//   --write: update the docs   --only TEXT: some jobs   --seed N   --quick: skip the fixed limits
+// Compares the sizing model, measure and the watch with real DataLoader jobs.
+//   --write: update the docs and the tests' peaks   --only TEXT: some jobs   --seed N   --quick: skip the fixed limits
 //   --cache FILE: keep each run's result there, and do not repeat those that it has
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { benchmarkJobs } from './accuracy/jobs.mjs';
 import { plot } from './accuracy/plot.mjs';
-import { underFixedLimits, underGrants, underMeasure } from './accuracy/runs.mjs';
+import { savePeaks, underFixedLimits, underGrants, underMeasure } from './accuracy/runs.mjs';
 import { engineCaps, MiB, markdownTable, publish, publishTargets, ROOT, requireEngine } from './support.mjs';
 
 const [text, flag] = [{ type: 'string' }, { type: 'boolean' }];
@@ -97,3 +97,4 @@ publish(
   ]),
 );
 if (values.write) writeFileSync(join(ROOT, 'docs/accuracy.svg'), plot(results));
+if (values.write && !values.only) savePeaks(results);

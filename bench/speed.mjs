@@ -1,4 +1,6 @@
 // Start-up, the cost of a verified `up`, and how check scales. Each pair takes turns, so that both see the same machine.
+import { join } from 'node:path';
+import { monthLongRecord } from './month-long-record.mjs';
 import { engineCaps, folderWith, IMAGES, median, publishTargets, ROOT, run, TRAINRUN } from './support.mjs';
 
 /** The median seconds of each command, over rounds in which all take turns. */
@@ -43,6 +45,17 @@ const checks = await paired(
 );
 rows.push(ratioRow('`check` of 10,000 services', checks, 'that of 1,000', 10));
 
+const record = join(folderWith({ 'run.jsonl': monthLongRecord() }), 'run.jsonl');
+const reports = await paired(
+  [
+    [...TRAINRUN, 'report', record],
+    [process.execPath, '-e', '0'],
+  ],
+  30,
+  files,
+);
+rows.push(ratioRow('`report` of a 30-day record', reports, '`node -e 0`', 5));
+
 if (process.env.TRAINRUN_TEST_DOCKER && process.env.TRAINRUN_TEST_COMPOSE) {
   const loaders = { train: { batch_size: 32, num_workers: 4, sample: '1m' } };
   const cwd = folderWith({
@@ -64,7 +77,7 @@ if (process.env.TRAINRUN_TEST_DOCKER && process.env.TRAINRUN_TEST_COMPOSE) {
       'What a verified `up --rm` adds to a one-second job',
       seconds.map((whole) => whole - 1),
       'what `docker-compose run --rm` adds',
-      1.6,
+      1.25,
     ),
   );
 } else {

@@ -21,6 +21,7 @@ const env = { ...process.env, DOCKER_HOST: process.env.TRAINRUN_TEST_DOCKER ?? '
 // With these, Node takes three times as long to start, which would flatter every ratio to it.
 delete env.NODE_EXTRA_CA_CERTS;
 delete env.NODE_OPTIONS;
+env.TRAINRUN_STATE_DIR = mkdtempSync(join(tmpdir(), 'trainrun-bench-'));
 
 export function requireEngine() {
   if (process.env.TRAINRUN_TEST_DOCKER) return;
@@ -51,7 +52,7 @@ export function folderWith(files) {
   }
   return folder;
 }
-const folders = [];
+const folders = [env.TRAINRUN_STATE_DIR];
 process.on('exit', () => {
   for (const folder of folders) rmSync(folder, { recursive: true, force: true });
 });

@@ -1,6 +1,7 @@
 // The ways in which one job is run.
+import { writeFileSync } from 'node:fs';
 import { parseJob, plan } from '../../dist/index.js';
-import { folderWith, IMAGES, JOBS, run, TRAINRUN } from '../support.mjs';
+import { folderWith, IMAGES, JOBS, ROOT, run, TRAINRUN } from '../support.mjs';
 
 const MOUNT = `${JOBS}:/jobs:ro`;
 const PEAKS = ['python', '/jobs/peaks.py'];
@@ -19,12 +20,21 @@ export async function underGrants(job, host) {
   if (code !== 0) console.error(stderr);
   const sinceStart = stderr.slice(stderr.indexOf('verified'));
   return {
+    model_memory: config.model_memory,
     needs: needsIn(plan(parseJob(JSON.stringify(config)))),
     peaks: lastJson(stdout),
     finished: code === 0,
     warned: /^ warning /m.test(sinceStart),
     seconds,
   };
+}
+
+/** Keeps what `underGrants` saw, so that the tests can compare the model with it without an engine. */
+export function savePeaks(results) {
+  const lines = results.map(({ name, config, model_memory, peaks }) =>
+    JSON.stringify({ name, peaks, config: { ...config, model_memory } }),
+  );
+  writeFileSync(`${ROOT}/test/fixtures/peaks.jsonl`, `${lines.join('\n')}\n`);
 }
 
 /** Whether it finishes with each size of /dev/shm and a soft nofile of 1024. One that finishes is not tried with more. */

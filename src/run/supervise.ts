@@ -61,9 +61,13 @@ export async function supervise(session: Session, viewer: Viewer, supervision: S
     if (signal !== 'SIGINT' || !owner || ++interrupts > 2) detach(exitCodeOf(signal), false);
     else if (interrupts === 2) again.abort();
     else
-      stopRun(session, run, { withoutDeadline: viewer.isPresent, kill: again.signal }).catch((caught) =>
-        report(session, warning('engine', messageOf(caught), '')),
-      );
+      stopRun(session, run, { withoutDeadline: viewer.isPresent, kill: again.signal }).catch((caught) => {
+        interrupts = 0;
+        report(
+          session,
+          warning('engine', `the job may not have been stopped: ${messageOf(caught)}`, 'press Ctrl-C again'),
+        );
+      });
   };
   const release = session.signals.listen(onSignal);
   if (supervision.pending) onSignal(supervision.pending);

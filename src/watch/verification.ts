@@ -79,8 +79,9 @@ export function compareWithNeeds(
     if (name === 'memory' && ceilingIn(inForce, name) === inForce.ram)
       return `${MORE_RAM[job.host.platform ?? 'linux']}, or see trainrun fit --memory`;
     if (name === 'shm' && sharesShm) return SHARED_SHM_FIX;
-    const flag = dockerFlag(name, recommendedLimit(name, limits[name]));
-    return `create the container again with ${flag}${name === 'shm' && job.ipc === 'host' ? '' : ', or with trainrun up'}`;
+    const isHostIpc = name === 'shm' && job.ipc === 'host';
+    const flag = isHostIpc ? '--ipc=host' : dockerFlag(name, recommendedLimit(name, limits[name]));
+    return `create the container again with ${flag}, or with trainrun up`;
   }
 
   if (limits.memory.grant !== null && inForce.limits.memory === UNLIMITED) {

@@ -24,6 +24,18 @@ const compose = (lines, rest = NOFILE) => ({
 
 describe('Compose', () => {
   test.each([
+    ['', ['memlock:4']],
+    ['memlock: 65536', ['memlock:7']],
+    ['memlock: -1', []],
+    ['memlock: "${LOCKED}"', ['unknown_value:7']],
+  ])('with RDMA and %j', (limit, expected) => {
+    const files = compose(`shm_size: 8g\nulimits: { nofile: 65536, ${limit} }`, '');
+    const job = { ...JOB, rdma: true };
+    expect([found(files, { job }), found(files, { job: JOB })]).toEqual([expected, []]);
+    expect(found(fixed(files, { job }), { job })).toEqual(expected.filter((code) => code.startsWith('unknown')));
+  });
+
+  test.each([
     ['', ['shm:4']],
     ['shm_size: 8g', []],
     ['shm_size: 1g', ['shm:6']],

@@ -202,7 +202,7 @@ test('diagnose reads a file or standard input, with no config or with a broken o
     /cause {2}\/dev\/shm ran out[\s\S]*line 1: ERROR[\s\S]*--shm-size=8g/,
   );
   expect((await new Sandbox({ 'trainrun.yaml': '[' }).json('diagnose -', { input: log })).causes[0].cause).toBe('shm');
-  expect(await new Sandbox().json('diagnose', { input: 'all is well' })).toEqual({ causes: [], code: 0 });
+  expect(await new Sandbox().json('diagnose', { input: 'all is well' })).toEqual({ causes: [], findings: [], code: 0 });
 });
 
 describe('check', () => {

@@ -15,7 +15,13 @@ const LOADERS = 'loaders:\n  train:\n    batch_size: 8\n    num_workers: 2\n    
 
 test('a file with every key of version 1 opens whole', async () => {
   await expect(`${JSON.stringify(parseJob(VERSION_1), null, 2)}\n`).toMatchFileSnapshot('../fixtures/version-1.json');
-  expect(Object.keys(load(VERSION_1)).sort()).toEqual(Object.keys(jsonSchema().properties).sort());
+});
+
+test('the keys added since then open too', () => {
+  const added = { platform: 'linux/amd64', docker: { runtime: 'nvidia' }, gpu_vendor: 'amd', extra: { nofile: 9 } };
+  const all = { ...load(VERSION_1), ...added };
+  expect(parseJob(JSON.stringify(all))).toMatchObject(added);
+  expect(Object.keys(all).sort()).toEqual(Object.keys(jsonSchema().properties).sort());
 });
 
 test('absent keys take their defaults', () => {

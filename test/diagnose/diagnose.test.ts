@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diagnose } from '../../src/diagnose/diagnose.js';
+import { signatureOf } from '../../src/diagnose/match.js';
 import { LogScanner } from '../../src/diagnose/scanner.js';
 import { SIGNATURES } from '../../src/diagnose/signatures.js';
 import { ROOT } from '../support/cli.js';
@@ -44,7 +45,11 @@ test.each(LINES)('%s (%s): %s', (cause, confidence, log) => {
 });
 
 test('every signature has a line that shows it', () => {
-  const shown = new Set(LINES.flatMap(([, , log]) => hitsIn(log).map(({ signature }) => signature)));
+  const shown = new Set(
+    LINES.flatMap(([, , log]) =>
+      log.split('\n').map((line, at, all) => signatureOf(line, all.slice(0, at).join('\n'))),
+    ),
+  );
   expect(SIGNATURES.filter((signature) => !shown.has(signature)).map(({ line }) => line)).toEqual([]);
 });
 
@@ -112,16 +117,30 @@ test('a config sizes the fix, as a flag and as an edit', () => {
   );
 });
 
-test("the engine's facts settle what a log cannot", () => {
-  const echo = 'RuntimeError: DataLoader worker (pid(s) 11) exited unexpectedly';
-  const first = (log, exit) =>
-    causesOf(log, { exitCode: 1, oomKilled: false, ...exit }).map(
-      ({ cause, confidence }) => `${cause} ${confidence}`,
-    )[0];
-  expect(first(echo, { oomKilled: true })).toBe('oom certain');
-  expect(first(echo, { peaks: { shm: 64 * MiB }, limits: { shm: 64 * MiB } })).toBe('shm likely');
-  expect(first("can't start new thread", { refusedForks: 2 })).toBe('pids certain');
-  expect(first('ValueError: bad', {})).toBe('not_limits likely');
-  expect(first('ValueError: bad', { peaks: { shm: 62 * MiB }, limits: { shm: 64 * MiB } })).toBe('shm possible');
-  expect(first('Killed', { exitCode: 137 })).toBe('not_limits likely');
+const ECHO = 'RuntimeError: DataLoader worker (pid(s) 11) exited unexpectedly';
+const OWN_ERROR = 'File "train.py", line 9, in <module>\nKeyError: 0';
+const [FULL, UNUSED] = [62, 1].map((used) => ({
+  limits: { shm: 64 * MiB, memory: GiB },
+  peaks: { shm: used * MiB, memory: MiB },
+  lastPeaks: { shm: used * MiB, memory: MiB },
+}));
+
+test.each([
+  [ECHO, { oomKilled: true }, ['oom certain']],
+  [ECHO, FULL, ['shm likely']],
+  ["can't start new thread", { refusedForkSecondsAgo: 1 }, ['pids certain']],
+  [OWN_ERROR, UNUSED, ['not_limits likely']],
+  ['', UNUSED, ['not_limits possible']],
+  ['', FULL, ['shm possible']],
+  ['', {}, []],
+  ['', { exitCode: 137 }, ['oom possible', 'not_limits possible']],
+  ['', { exitCode: 137, ...UNUSED }, ['not_limits likely']],
+  [OWN_ERROR, { oomKilled: true, oomKillSecondsAgo: 6, ...UNUSED }, ['not_limits likely', 'oom possible']],
+])('the log %j with %j gives %j', (log, exit, expected) => {
+  const causes = causesOf(log, { exitCode: 1, oomKilled: false, ...exit });
+  expect(causes.slice(0, expected.length || 9).map(({ cause, confidence }) => `${cause} ${confidence}`)).toEqual(
+    expected,
+  );
+  for (const { confidence, summary } of causes)
+    if (confidence === 'possible') expect(summary).toMatch(/possibly|may |would be missed/);
 });

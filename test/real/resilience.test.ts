@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { BIN, config, Sandbox, until } from '../support/cli.js';
 import { EngineSandbox, shellJob, WAITS } from '../support/engine.js';
@@ -5,11 +6,7 @@ import { lacks } from '../support/given.js';
 import { faultyProxy } from '../support/proxy.js';
 import { Screen } from '../support/terminal.js';
 
-async function attached(sandbox, options, line = 'up') {
-  const up = sandbox.start(line, options);
-  await until(() => /verified|attached/.test(up.stderr) && up.stdout.includes('tick'));
-  return up;
-}
+const attached = (sandbox, options, line = 'up') => sandbox.attached(line, 'tick', options);
 const finish = (sandbox) => sandbox.trainrun('exec -- touch /tmp/stop');
 
 describe.skipIf(lacks('docker'))('the job outlives trainrun', () => {
@@ -22,10 +19,6 @@ describe.skipIf(lacks('docker'))('the job outlives trainrun', () => {
     const first = await attached(sandbox, {}, 'up --rm');
     first.child.kill(signal);
     expect([(await first.done).code, await sandbox.states()]).toEqual([code, { main: 'running' }]);
-    await until(
-      async () => !(await sandbox.trainrun('exec -- ps')).stdout.includes('/bin/sh'),
-      "the watch's shell ends",
-    );
     const second = await attached(sandbox);
     await finish(sandbox);
     expect((await second.done).code).toBe(7);
@@ -72,7 +65,7 @@ describe.skipIf(lacks('docker'))('the job outlives trainrun', () => {
     const screen = new Screen(sandbox, ['up']);
     await screen.sees(/verified[\s\S]*tick/);
     screen.close();
-    await until(async () => !(await sandbox.trainrun('exec -- ps')).stdout.includes('/bin/sh'), 'trainrun ends');
+    await until(() => !existsSync(`/proc/${screen.pid}`), 'trainrun ends');
     expect(await sandbox.states()).toEqual({ main: 'running' });
   });
 });
@@ -88,16 +81,15 @@ describe.skipIf(lacks('docker'))('an engine that', () => {
         await proxy.start();
       },
     ],
-  ])('%s is followed to the end', async (_, fault) => {
-    const sandbox = new EngineSandbox(shellJob(WAITS));
+  ])('%s is followed to the end, with no line lost or repeated', async (_, fault) => {
+    const sandbox = new EngineSandbox(shellJob(WAITS.replace('echo tick', 'echo tick $((n+=1))')));
     const proxy = await faultyProxy(sandbox);
     const up = await attached(sandbox, { env: proxy.env });
     await fault(proxy, up);
-    await until(() => up.stderr.includes('some output may be missing'));
     const { length } = up.stdout;
-    await until(() => up.stdout.length > length);
+    await until(() => up.stdout.length > length + 100);
     await finish(sandbox);
-    expect((await up.done).code).toBe(7);
+    expect(await up.done).toMatchObject({ code: 7, stdout: (await sandbox.trainrun('logs')).stdout });
   });
 
   test('restarts and takes the job with it is named', async () => {
@@ -110,7 +102,7 @@ describe.skipIf(lacks('docker'))('an engine that', () => {
     await proxy.start();
     expect(await up.done).toMatchObject({
       code: 137,
-      stderr: expect.stringMatching(/its restart may be what ended the job[\s\S]*limits were not the cause/),
+      stderr: expect.stringMatching(/its restart may be what ended the job/),
     });
   });
 

@@ -80,7 +80,7 @@ describe.each([
     expect([(await up.done).code, await sandbox.states()]).toEqual([130, { main: 'exited' }]);
   });
 
-  it('host IPC starts, and is held against the free space there', async () => {
+  it('host IPC starts, and is compared with the free space there', async () => {
     const sandbox = sandboxWith(shellJob('sleep 1', { ipc: 'host' }));
     expect((await sandbox.trainrun('up --rm')).code).toBe(0);
     expect(await sandbox.trainrun('up --rm --sample 900g')).toMatchObject({
@@ -150,7 +150,7 @@ describe.skipIf(lacks('docker'))('up', () => {
     ]);
   });
 
-  test('verify holds any container against the plan', async () => {
+  test('verify compares any container with the plan', async () => {
     const sandbox = new EngineSandbox({ 'trainrun.yaml': config() });
     const id = (
       await sandbox.dockerRun('-d', '--ulimit', 'nofile=64', '-m', '64m', images.shell, 'sleep', '999')

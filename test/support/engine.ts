@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { onTestFinished } from 'vitest';
-import { config, Sandbox } from './cli.js';
+import { config, Sandbox, until } from './cli.js';
 import { given, images } from './given.js';
 
 /** A sandbox on a real engine. The project's runs, and containers made through it, are removed afterwards. */
@@ -14,7 +14,7 @@ export class EngineSandbox extends Sandbox {
         .split('\n')
         .filter(Boolean);
       const ids = [...runs.map(({ id }) => id), ...own];
-      if (ids.length > 0) await this.docker('rm', '-f', ...ids);
+      if (ids.length > 0) await this.docker('rm', '-fv', ...ids);
       await this.json('ps'); // It removes their recorders.
     });
   }
@@ -42,6 +42,26 @@ export class EngineSandbox extends Sandbox {
       image,
       ...command,
     );
+  }
+
+  /** Runs Compose on the folder's file. Its containers are removed afterwards. */
+  compose(...words) {
+    const compose = (...more) => this.run([given.compose, '-p', this.label.split('=')[1], ...more]);
+    if (words[0] === 'up') onTestFinished(() => compose('down', '-t', '0'));
+    return compose(...words);
+  }
+
+  /** Starts `up`, and waits until the job is watched and has printed `words`. */
+  async attached(line = 'up', words = 'ready', options = {}) {
+    const up = this.start(line, options);
+    onTestFinished(() => void up.child.kill('SIGKILL'));
+    await until(() => /verified|attached/.test(up.stderr) && up.stdout.includes(words));
+    return up;
+  }
+
+  /** Waits for the engine's word that a container has ended, which no trainrun hears. */
+  ended(container) {
+    return this.docker('wait', container);
   }
 
   async states() {

@@ -4,15 +4,22 @@ const { env } = process;
 const isRig = env.TRAINRUN_TEST_IMAGE === undefined;
 const onRig = (image) => (isRig && env.TRAINRUN_TEST_DOCKER ? `trainrun-test/${image}` : undefined);
 
+const installed = (program, flag) => (spawnSync(program, [flag]).status === 0 ? program : undefined);
+
 /** What the tests were given. They never go looking for an engine. */
 export const given = {
   docker: env.TRAINRUN_TEST_DOCKER,
   podman: env.TRAINRUN_TEST_PODMAN,
+  rootlessDocker: env.TRAINRUN_TEST_ROOTLESS_DOCKER,
+  rootlessPodman: env.TRAINRUN_TEST_ROOTLESS_PODMAN,
+  cgroup2: env.TRAINRUN_TEST_CGROUP2_DOCKER,
   compose: env.TRAINRUN_TEST_COMPOSE,
   kubectl: env.TRAINRUN_TEST_KUBECTL,
   registry: env.TRAINRUN_TEST_REGISTRY,
   sshd: env.TRAINRUN_TEST_SSHD,
-  tmux: spawnSync('tmux', ['-V']).status === 0 ? 'tmux' : undefined,
+  tmux: installed('tmux', '-V'),
+  zsh: installed('zsh', '--version'),
+  fish: installed('fish', '--version'),
   /** The private engine's own traits: its images, its soft nofile of 1024, and a hard limit that it cannot raise. */
   rig: onRig('shell'),
 };

@@ -13,6 +13,7 @@ export class Screen {
       });
     const script = `trap : INT; ${join([process.execPath, BIN, ...words])}; echo "exit=$?"; read _`;
     this.tmux('new-session', '-d', '-x', '80', '-y', '200', '-c', sandbox.folder, 'sh', '-c', script);
+    this.pid = Number(this.tmux('display-message', '-p', '#{pane_pid}'));
     onTestFinished(() => this.close());
   }
 

@@ -93,7 +93,7 @@ export class DockerRuntime implements Runtime {
         instance: new DockerInstance(engine, container),
         output: output
           ? attachedReader(container, output, input === 'terminal')
-          : new LogCursor(container, { tty: false }),
+          : new LogCursor(container, { tty: false, losesNewlines: engine.losesNewlines }),
         input: stdin?.resume(),
         warnings,
       };

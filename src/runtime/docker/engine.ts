@@ -15,6 +15,10 @@ export interface Engine {
   remote: boolean;
   /** Its own log driver would change bytes that are not UTF-8, or keep nothing. */
   needsLocalLogs: boolean;
+  /** See LostNewlines. */
+  losesNewlines: boolean;
+  /** Rootless on cgroup v1, it accepts a cap on RAM or tasks, and applies none. */
+  lacksCgroups: boolean;
   /** On cgroup v2, or with no cgroups, it can fail to notice an out-of-memory kill. */
   missesOomKills: boolean;
   /** Podman before 5.4 drops device requests without a word. */
@@ -81,6 +85,8 @@ export async function connect(settings: Settings): Promise<Engine> {
       host,
       remote: isRemote(endpoint, info, platform),
       needsLocalLogs: !podman && ['json-file', 'none'].includes(info.LoggingDriver ?? 'json-file'),
+      losesNewlines: !podman && isBefore(version.ApiVersion ?? '', '1.42'),
+      lacksCgroups: info.CgroupDriver === 'none',
       missesOomKills: podman || info.CgroupVersion === '2' || info.CgroupDriver === 'none',
       ignoresCdi: podman && isBefore(version.Version ?? '5.4', '5.4'),
     };

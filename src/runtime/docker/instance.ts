@@ -46,7 +46,7 @@ export class DockerInstance implements Instance {
   }
 
   log(options: LogOptions = {}): LogReader {
-    return new LogCursor(this.container, options);
+    return new LogCursor(this.container, { ...options, losesNewlines: this.engine.losesNewlines });
   }
 
   exec(command: string[], { tty }: { tty: boolean }): Promise<Exec> {

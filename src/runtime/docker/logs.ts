@@ -3,6 +3,7 @@ import type { Data } from '../../base/data.js';
 import type { Channel, LogOptions, LogReader, Sink } from '../runtime.js';
 import type { Container } from './container.js';
 import { type FrameFilter, pump } from './frames.js';
+import { LostNewlines } from './lost-newlines.js';
 
 /** The last frame that was passed on: its time stamp, and how many frames had that stamp. */
 interface Position {
@@ -20,13 +21,14 @@ const SPACE = 0x20;
  */
 export class LogCursor implements LogReader {
   private readonly positions: Partial<Record<Channel, Position>> = {};
+  private readonly newlines = { stdout: new LostNewlines(), stderr: new LostNewlines() };
   private begun = false;
   private firstTime: number | undefined;
   private tty: boolean | undefined;
 
   constructor(
     private readonly container: Container,
-    private readonly options: LogOptions & { tty?: boolean },
+    private readonly options: LogOptions & { tty?: boolean; losesNewlines?: boolean },
   ) {
     this.tty = options.tty;
   }
@@ -81,7 +83,7 @@ export class LogCursor implements LogReader {
         else this.positions[channel] = { stamp: latest, count: 1 };
         this.begun = true;
         this.firstTime ??= Date.parse(latest);
-        return space + 1;
+        return this.options.losesNewlines ? this.newlines[channel].restore(frame, space + 1, end) : space + 1;
       },
     };
   }

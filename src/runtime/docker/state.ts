@@ -37,8 +37,8 @@ export function stateOf(
       shm: sharesShm ? undefined : positive(HostConfig.ShmSize),
       nofile: ulimit('nofile'),
       memlock: ulimit('memlock'),
-      memory: positive(HostConfig.Memory),
-      pids: positive(HostConfig.PidsLimit),
+      memory: engine.lacksCgroups ? undefined : positive(HostConfig.Memory),
+      pids: engine.lacksCgroups ? undefined : positive(HostConfig.PidsLimit),
     } satisfies Record<LimitName, unknown>,
   };
 }

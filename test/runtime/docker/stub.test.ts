@@ -1,7 +1,7 @@
 import { chmodSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { BIN, codesOf, config, Sandbox } from '../../support/cli.js';
-import { stubEngine } from '../../support/stub-engine.js';
+import { frame, stubEngine } from '../../support/stub-engine.js';
 
 const PODMAN = { Components: [{ Name: 'Podman Engine' }] };
 
@@ -80,6 +80,68 @@ test.each([
   const { stub, code, stderr } = await upOn({ reading }, more);
   expect([code, stub.asked('POST /containers/c1/kill').length, /^verified/m.test(stderr)]).toEqual([1, 1, false]);
   expect(stderr).toMatch(words);
+});
+
+test.each([
+  ['two MIG slices of one card', { gpus: 2 }, { gpus: 1, devices: ['nvidia-caps'] }],
+  ['two slices that show nothing of it', { gpus: 2 }, { gpus: 1 }],
+  ["Intel's GPUs", { devices: ['intel.com/gpu=all'] }, { devices: ['dri'] }],
+  ['an older Jetson', { gpus: 1 }, { devices: ['nvhost-gpu'] }],
+  ['a device that nobody knows', { gpus: 1 }, { devices: ['accel'] }],
+])('a job with %s runs', async (_, more, reading) =>
+  expect(await upOn({ reading }, more)).toMatchObject({ code: 0, stdout: 'hello\n' }),
+);
+
+test('--force overrules verification', async () =>
+  expect(await upOn({ reading: { shm: 2 ** 26 } }, { gpus: 1 }, { line: 'up --force' })).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^ warning .*the container has 64 MiB/m),
+  }));
+
+test('Podman before 5.4 is named as why a GPU is missing', async () =>
+  expect((await upOn({ version: { ...PODMAN, Version: '4.9.3' } }, { gpus: 1 })).stderr).toMatch(
+    /^(?!.*nvidia-ctk).*Podman before 5.4/s,
+  ));
+
+test('a SIGKILL with RAM full is not blamed on an outsider, whatever OOMKilled says', async () => {
+  const engine = { reading: { memory: 2 ** 20 + 1 }, exit: { ExitCode: 137 } };
+  expect((await upOn(engine, {}, { line: 'up --force' })).stderr).toMatch(
+    /possibly, .*(RAM|memory)[\s\S]*can miss one/,
+  );
+});
+
+test('a remark is not glued to a progress bar', async () => {
+  const logs = ({ response }) =>
+    void response.writeHead(200).end(frame(2, '2026-01-01T00:00:00.000000000Z \r 50%|##  |'));
+  expect((await upOn({ routes: { 'GET /containers/c1/logs': logs } })).stderr).toMatch(/50%\|## {2}\|\n\w/);
+});
+
+test.each([
+  ['no matching manifest for linux/arm64/v8 in the manifest list entries', /platform: linux\/amd64/],
+  ['Get "https://r.test/v2/": x509: certificate signed by unknown authority', /^(?!.*docker login).*CA certificate/s],
+])('a pull that fails with %j gets its own advice', async (reason, advice) => {
+  const routes = {
+    'GET /images/*': ({ fail }) => fail(404, 'no such image'),
+    'POST /images/create': ({ fail }) => fail(500, reason),
+  };
+  expect((await upOn({ routes })).stderr).toMatch(advice);
+});
+
+test.each([
+  'could not select device driver "amd" with capabilities: [[gpu]]',
+  'could not select device driver "cdi" with capabilities: []',
+  'CDI device injection failed: unresolvable CDI devices intel.com/gpu=all',
+])("%j is not told to install NVIDIA's toolkit", async (reason) => {
+  const routes = { 'POST /containers/c1/start': ({ fail }) => fail(500, reason) };
+  expect((await upOn({ routes })).stderr).toMatch(/^(?!.*nvidia).*fix {2}/is);
+});
+
+test("plain Docker Engine in WSL is not sent to Docker Desktop's distro", async () => {
+  const info = { KernelVersion: '5.15.167.4-microsoft-standard-WSL2', OperatingSystem: 'Ubuntu 24.04' };
+  const loaders = { a: { batch_size: 1, num_workers: 1, sample: 'int64', keep: 9000 } };
+  expect((await upOn({ info, reading: { maps: 5000 } }, { loaders })).stderr).toMatch(
+    /^(?!.*docker-desktop).*sudo sysctl/s,
+  );
 });
 
 test("the engine's warnings are shown", async () => {
