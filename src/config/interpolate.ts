@@ -46,7 +46,7 @@ function closingBrace(text: string, from: number): number {
 
 function badForm(): BadValue {
   return new BadValue(
-    'a ${ is not followed by a name and its }',
-    'write ${NAME} or ${NAME:-default}, and $$ for a plain $',
+    `a \${ is not followed by a name and its }`,
+    `write \${NAME} or \${NAME:-default}, and $$ for a plain $`,
   );
 }

@@ -55,7 +55,7 @@ export interface RecordedEvent {
   time: number;
   /**
    * stop, kill: by trainrun. hung: --stop-on-hang stopped it. terminated: the recorder was told to stop.
-   * corrected: report --write has learnt from this run.
+   * corrected: report --write has changed the config from this run.
    */
   type: (typeof EVENT_TYPES)[number];
   /** For a warning. */

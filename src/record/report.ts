@@ -103,9 +103,9 @@ function otherUse({ samples, inForce }: RunRecord): OtherUse[] {
   ];
 }
 
-function pointsOf(samples: Sample[], valueOf: (sample: Sample) => number | undefined): Point[] {
+function pointsOf(samples: Sample[], read: (sample: Sample) => number | undefined): Point[] {
   return samples.flatMap((sample) => {
-    const value = valueOf(sample);
+    const value = read(sample);
     return value === undefined ? [] : { time: sample.time, value };
   });
 }

@@ -85,7 +85,7 @@ describe.skipIf(lacks('tmux'))('the wizard in a terminal', () => {
     expect(screen.text).toContain('nothing was changed');
   });
 
-  test("it mends the folder's Compose file in place of writing a second", async () => {
+  test("it fixes the folder's Compose file in place of writing a second", async () => {
     const sandbox = new Sandbox({ 'docker-compose.yml': 'services:\n  train:\n    image: mine # ours\n' });
     const screen = new Screen(sandbox, ['init']);
     await screen.enterUntil();

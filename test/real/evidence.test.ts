@@ -110,7 +110,7 @@ test.skipIf(lacks('rig'))('a job that exits with 0 because dockerd restarted is 
   const { home } = sandbox;
   const host = `unix://${home}/docker.sock`;
   const flags = `--config-file daemon.json -H ${host} --data-root ${home}/data --exec-root ${home}/x --pidfile ${home}/pid --bridge none --iptables=false --ip6tables=false`;
-  let daemon;
+  let daemon = null;
   const start = async () => {
     daemon = spawn('unshare', ['--net', '--mount', 'dockerd', ...flags.split(' ')], {
       cwd: sandbox.folder,

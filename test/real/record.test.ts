@@ -23,7 +23,7 @@ function asReported(name, limits) {
 
 /** Some loaders hang where others die, so this waits for the cause. No trainrun is alive between two looks. */
 async function reportOfFailure(sandbox) {
-  let report;
+  let report = {};
   await until(async () => {
     await sandbox.run(['sleep', '2']);
     report = await sandbox.json('report');

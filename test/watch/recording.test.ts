@@ -8,7 +8,7 @@ import { GiB, MiB } from '../support/jobs.js';
 import { recording } from '../support/stub-engine.js';
 
 test('a recording reads the same wherever it is cut into pieces', () => {
-  const text = `${recording({ memory: 9223372036854771712, pids: 40 })}E 900 blind 300\n`;
+  const text = `${recording({ memory: '9223372036854771712', pids: 40 })}E 900 blind 300\n`;
   const whole = new RecordingParser(5000).write(text);
   expect(whole).toMatchObject([
     { inForce: { limits: { shm: GiB, memory: -1, pids: 40 }, ram: 64 * GiB } },

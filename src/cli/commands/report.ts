@@ -123,7 +123,7 @@ function showCorrection(
   { reasons, diff, file, findings, hasOutputs }: Written,
 ): void {
   if (diff) {
-    for (const reason of reasons) terminal.print(labelled(terminal.out, 'learnt', reason, terminal.out.colors.cyan));
+    for (const reason of reasons) terminal.print(labelled(terminal.out, 'because', reason, terminal.out.colors.cyan));
     terminal.print(`\n${formatDiff(terminal.out, diff)}\n`);
     terminal.remark('wrote', `${file}${hasOutputs ? '; trainrun emit refreshes its outputs' : ''}`);
   } else {
@@ -143,8 +143,8 @@ function showCorrection(
 function jsonOf({ record, end, coverage, causes, resources, others }: RunReport): object {
   const { header, exit, events } = record;
   const seconds = (time: number): number => (time - header.startedAt) / 1000;
-  const each = (valueOf: (use: ResourceUse) => number | undefined): object =>
-    Object.fromEntries(resources.map((use) => [use.name, valueOf(use) ?? null]));
+  const each = (read: (use: ResourceUse) => number | undefined): object =>
+    Object.fromEntries(resources.map((use) => [use.name, read(use) ?? null]));
   const curve = (points: Point[]): number[][] =>
     points.map(({ time, value }) => [seconds(time), Number(value.toFixed(3))]);
   return {
