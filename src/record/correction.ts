@@ -40,7 +40,7 @@ export function correctionFrom(record: RunRecord, causes: Cause[], job: Job): Co
   for (const name of WATCHED) {
     // /dev/shm comes before RAM, whose need holds it.
     const base = explained[name] + (name === 'memory' ? (extra.shm ?? 0) : 0);
-    const wanted = wantedOf(record, name, exhausted[name], base + (job.extra?.[name] ?? 0));
+    const wanted = wantedOf(record, name, exhausted, base + (job.extra?.[name] ?? 0));
     if (!wanted) continue;
     extra[name] = roundUp(wanted.value - base, RESOURCES[name].unit === 'bytes' ? MiB : 8);
     reasons.push(`${titleOf(name)}: ${wanted.why}, and the loaders and the model explain ${formatAmount(name, base)}`);
@@ -113,12 +113,21 @@ export function recordedPlan(job: Job): RecordedPlan {
 function wantedOf(
   record: RunRecord,
   name: WatchedResource,
-  limit: number | undefined,
+  exhausted: Amounts,
   need: number,
 ): { value: number; why: string } | undefined {
   const amount = (value: number): string => formatAmount(name, value);
   const peak = peakOf(record.samples, name)?.value ?? 0;
-  if (limit === undefined) return peak > need ? { value: peak * MARGIN, why: `saw ${amount(peak)}` } : undefined;
+  const climbing = (to: number): string =>
+    `climbing steadily, ${Math.round(100 * (record.log?.progress ?? 0))}% of the way through; by the end that is ${amount(to)}`;
+  const limit = exhausted[name];
+  if (limit === undefined) {
+    // Kept tensors climb towards several limits at once. RAM also climbs as it warms up.
+    const wasCutShort = Object.keys(exhausted).length > 0 && (name !== 'memory' || peak > need);
+    const atEnd = wasCutShort ? projectedOf(record, name, peak) : undefined;
+    if ((atEnd ?? peak) <= need) return undefined;
+    return { value: (atEnd ?? peak) * MARGIN, why: `saw ${amount(peak)}${atEnd ? `, ${climbing(atEnd)}` : ''}` };
+  }
   // A plan that foresaw the death was right, and only the limit was wrong.
   if (need > limit && (record.header.plan?.needs[name] ?? 0) > limit) return undefined;
 
@@ -128,7 +137,7 @@ function wantedOf(
     projected !== undefined && projected * MARGIN > AFTER_DEATH * reached
       ? {
           value: projected * MARGIN,
-          why: `ran out at ${amount(reached)}, climbing steadily, ${Math.round(100 * (record.log?.progress ?? 0))}% of the way through; by the end that is ${amount(projected)}`,
+          why: `ran out at ${amount(reached)}, ${climbing(projected)}`,
         }
       : {
           value: AFTER_DEATH * reached,

@@ -58,6 +58,15 @@ test('a steady climb is projected to the end, where the log says how far that is
   expect([needAt(0.1) / 11_000, needAt(undefined) / 2048]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1)]);
 });
 
+test('so is what climbed beside it, but only after a death', () => {
+  const at = (second) => ({ nofile: 24 + 10 * second, shm: second * MiB });
+  const run = { seconds: 100, limits: { nofile: 1024 }, at, log: { clues: [], progress: 0.1 } };
+  expect([corrected({}, run, 'nofile').limits.shm.need / MiB / 1090, corrected({}, run).job.extra.shm]).toEqual([
+    expect.closeTo(1, 1),
+    undefined,
+  ]);
+});
+
 test('a fixed limit on RAM follows a need that /dev/shm has raised', () =>
   expect(corrected({ limits: { memory: '4g' } }, { at: () => ({ shm: 3 * GiB }) }).job.limits.memory).toBeGreaterThan(
     6 * GiB,
