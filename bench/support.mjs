@@ -13,6 +13,7 @@ export const MiB = 2 ** 20;
 export const IMAGES = {
   new: process.env.TRAINRUN_TEST_IMAGE ?? 'trainrun-test/torch-new',
   old: process.env.TRAINRUN_TEST_OLD_IMAGE ?? 'trainrun-test/torch-old',
+  frameworks: 'trainrun-test/frameworks',
   shell: process.env.TRAINRUN_TEST_SHELL_IMAGE ?? 'trainrun-test/shell',
 };
 

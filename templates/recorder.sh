@@ -16,6 +16,8 @@
 job=$1 interval=$2 folder=$3 hang=$((${4:-0} * 100)) grace=$((${5:-0} * 100))
 root=/proc/$job/root
 exec 2>/dev/null
+# Whoever asks for several samples a second wants the costly counts more often too.
+case $interval in 0.*) haste=20 ;; *) haste=1 ;; esac
 
 clock() {
   read -r uptime _ </proc/uptime
@@ -151,7 +153,7 @@ read_descriptors() {
   # It may have lifted its own limit.
   rlimit "$fullest" 'open files'
   if [ "$soft" != -1 ]; then nofile_limit=$soft; fi
-  descriptors_due=$((now + (counted > 12000 ? 3000 : counted / 4)))
+  descriptors_due=$((now + (counted > 12000 ? 3000 : counted / 4) / haste))
   if [ $((nofile * 20)) -gt $((${most_nofile:-0} * 21)) ]; then most_nofile=$nofile descriptors_due=0; fi
 }
 
@@ -167,7 +169,7 @@ read_maps() {
     case $2 in /*) maps=$(($1 > maps && $1 > 0 ? $1 : maps)) counted=$((counted + $1)) ;; esac
     shift 2
   done
-  maps_due=$((now + (counted > 72000 ? 6000 : counted / 12)))
+  maps_due=$((now + (counted > 72000 ? 6000 : counted / 12) / haste))
   if [ $((maps * 20)) -gt $((${most_maps:-0} * 21)) ]; then most_maps=$maps maps_due=0; fi
 }
 

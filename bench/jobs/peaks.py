@@ -1,15 +1,22 @@
 """Runs a command and prints the container's peak use as a last line of JSON.
 
+With --beside in place of a command, it samples the container whose PID namespace it has joined, until that ends,
+prints each new peak, and now and then stalls the job as a slow step would.
+
 It shares no code with trainrun's own sampler, so that the benchmark is an independent check.
 """
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 
-CGROUP = "/sys/fs/cgroup/"
+BESIDE = sys.argv[1:] == ["--beside"]
+ROOT = "/proc/1/root" if BESIDE else ""
+CGROUP = f"{ROOT}/sys/fs/cgroup/"
 
 
 def read(path: str) -> str:
@@ -27,7 +34,7 @@ def memory() -> int:
 
 
 def sample(with_maps: bool) -> dict[str, int]:
-    shm = os.statvfs("/dev/shm")
+    shm = os.statvfs(f"{ROOT}/dev/shm")
     now = {"shm": (shm.f_blocks - shm.f_bfree) * shm.f_frsize, "memory": memory(), "nofile": 0, "maps": 0, "pids": 0}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -39,6 +46,37 @@ def sample(with_maps: bool) -> dict[str, int]:
         except OSError:
             continue  # The process ended.
     return now
+
+
+def signal_all_but_workers(number: int) -> None:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if int(pid) not in (1, os.getpid()) and "pt_data_worker" not in read(f"/proc/{pid}/comm"):
+                os.kill(int(pid), number)
+
+
+def has_workers() -> bool:
+    with contextlib.suppress(OSError):
+        return any("pt_data_worker" in read(f"/proc/{pid}/comm") for pid in os.listdir("/proc") if pid.isdigit())
+    return False
+
+
+def beside() -> int:
+    peaks, resume_at, stall_at = sample(True), 0.0, 0.0
+    for turn in range(10**9):
+        now = time.monotonic()
+        if resume_at and now > resume_at:
+            signal_all_but_workers(signal.SIGCONT)
+            resume_at, stall_at = 0.0, now + 3
+        elif not resume_at and now > stall_at and has_workers():
+            signal_all_but_workers(signal.SIGSTOP)
+            resume_at = now + 0.5
+        higher = {name: max(value, peaks[name]) for name, value in sample(turn % 10 == 0).items()}
+        if higher != peaks:
+            peaks = higher
+            print(json.dumps(peaks), flush=True)
+        time.sleep(0.04)
+    return 0
 
 
 def main() -> int:
@@ -55,4 +93,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(beside() if BESIDE else main())

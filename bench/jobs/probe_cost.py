@@ -17,7 +17,8 @@ def cost(num_workers: int) -> float:
     probed = _BaseDataLoaderIter.__next__
     variants = [probed, probed.__wrapped__]
     batches = iter(DataLoader(Images(), batch_size=32, num_workers=num_workers))
-    next(batches)
+    for _ in range(500):  # The probe stalls some of the first batches on purpose.
+        next(batches)
     seconds = [0.0, 0.0]
     for turn in range(2 * ROUNDS):
         which = (turn + turn // 2) % 2

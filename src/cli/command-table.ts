@@ -24,11 +24,18 @@ export const COMMANDS: CommandSpec[] = [
   {
     usage: 'measure',
     summary: 'learn the config by running your script briefly',
-    about: 'Runs your unmodified script briefly, watches its DataLoaders, and shows the config and plan that it found.',
-    examples: ['trainrun measure --image my-image -- python train.py', 'trainrun measure --write --batches 500'],
+    about:
+      'Runs your unmodified script briefly, with short epochs and no effect on your files, and shows the config and plan that it found.',
+    examples: [
+      'trainrun measure --image my-image -- python train.py',
+      'trainrun measure --write',
+      'trainrun measure --check',
+    ],
     flags: [
       ['--write', 'merge what was found into the config'],
-      ['--batches <count>', 'stop after this many (default: 100, or up to 400 while kept tensors pile up)'],
+      ['--check', 'write nothing, and fail with a diff if the script has outgrown the config'],
+      ['--live-mounts', 'let the script really write to its mounts'],
+      ['--batches <count>', 'stop after this many, and cut no epoch short'],
       ['--timeout <duration>', 'stop after this long (default: 5m)'],
       ['--verbose', "show the script's output"],
     ],

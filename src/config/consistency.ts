@@ -28,6 +28,8 @@ export function inconsistencies(config: Data): Problem[] {
       .toLowerCase() === word;
   const add = (path: Path, message: string, fix: string): void => void problems.push({ path, message, fix });
 
+  if (config.loaders === undefined && config.extra === undefined)
+    add(['loaders'], 'there is no loader', 'describe one, or run trainrun init');
   if (is('all', 'gpus') && at('ranks') === undefined) {
     add(
       ['gpus'],

@@ -76,7 +76,7 @@ export interface Dataset {
   samples?: number | undefined;
   size?: number | undefined;
   cache: 'none' | 'ram' | 'shared';
-  stored_as?: 'tensors' | 'arrays' | undefined;
+  stored_as?: 'tensors' | 'arrays' | 'objects' | undefined;
   /** Bytes of Python objects that the dataset holds for each sample. */
   index?: number | undefined;
 }
@@ -88,6 +88,12 @@ export interface Loader {
   prefetch_factor: number;
   pin_memory: boolean;
   persistent_workers: boolean;
+  /** Iterators over it that are alive at once, each with workers of its own. Default: 1. */
+  iterators?: number | undefined;
+  /** Its sampler never ends, so its workers and its queue outlive each epoch. */
+  repeats?: boolean | undefined;
+  /** batch_size=None: a sample is a whole batch. */
+  batched?: boolean | undefined;
   samples?: number | undefined;
   sample: Field[];
   collate: 'stack' | 'list' | 'custom';

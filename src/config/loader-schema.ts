@@ -65,6 +65,9 @@ const loader = section({
   prefetch_factor: optional(prefetch, 'Batches that each worker loads ahead. Default: 2.'),
   pin_memory: optional(flag, 'As given to DataLoader. Default: false.'),
   persistent_workers: optional(flag, 'As given to DataLoader. Default: false.'),
+  iterators: optional(count(1, 1024, '2'), 'Iterators over it that are alive at once. Default: 1.'),
+  repeats: optional(flag, 'Its sampler never ends, so its workers and its queue outlive each epoch. Default: false.'),
+  batched: optional(flag, 'The script says batch_size=None, and a sample is a whole batch. Write batch_size: 1.'),
   samples: optional(
     count(1, MOST_SAMPLES, '50000'),
     "This loader's samples, all ranks together. Default: dataset.samples.",

@@ -3,18 +3,7 @@ import { isData } from '../base/data.js';
 import { BadValue } from '../base/finding.js';
 import { parseDuration } from '../base/units.js';
 import { quoted } from '../base/words.js';
-import {
-  conversion,
-  converted,
-  either,
-  list,
-  mapping,
-  nullable,
-  oneOrMany,
-  optional,
-  required,
-  section,
-} from './combinators.js';
+import { conversion, converted, either, list, mapping, nullable, oneOrMany, optional, section } from './combinators.js';
 import { parseCommand } from './command.js';
 import { gpuCount, parseGpuIds, parseGpus } from './gpus.js';
 import type { LimitName, Target, WatchedResource } from './job.js';
@@ -84,8 +73,8 @@ const dataset = section({
   size: optional(size, 'The size of the data as it is held in the cache.'),
   cache: optional(choice('none', 'ram', 'shared'), 'ram: each rank loads it whole. shared: one copy in /dev/shm.'),
   stored_as: optional(
-    choice('tensors', 'arrays'),
-    'What a RAM cache is made of. It matters under spawn and forkserver.',
+    choice('tensors', 'arrays', 'objects'),
+    'What a RAM cache is made of, which decides whether workers copy it.',
   ),
   index: optional(
     size,
@@ -184,7 +173,7 @@ const KEYS = {
   dataset: optional(dataset, 'The training data.'),
   epochs: optional(count(1, 1e9, '90'), 'Epochs in a run. Later ones cost a little more than the first. Default: 1.'),
   overlap: optional(flag, 'Whether loaders may run at the same time. Default: true.'),
-  loaders: required(loaders, "The script's DataLoaders, by name. They describe the script and do not change it."),
+  loaders: optional(loaders, "The script's DataLoaders, by name. They describe the script and do not change it."),
   extra: optional(extra, 'Use that was seen in a real run, and that no loader explains.'),
   limits: optional(limits, 'Fixed grants, which are compared with the needs.'),
   host: optional(host, 'Facts about the machine that runs the job.'),
@@ -198,6 +187,7 @@ export function withDefaults({ version: _, ...config }: InferOutput<typeof confi
   const gpuChoice = config.gpus ?? 0;
   return {
     ...config,
+    loaders: config.loaders ?? [],
     mounts: config.mounts ?? [],
     env: config.env ?? {},
     env_file: config.env_file ?? [],

@@ -1,10 +1,12 @@
 import { type Data, REMOVE } from '../base/data.js';
 import { type Finding, info, warning } from '../base/finding.js';
-import { dockerSize, MiB, roundUp, sum } from '../base/units.js';
+import { dockerSize, formatCount, MiB, roundUp, sum } from '../base/units.js';
 import type { Loader } from '../config/job.js';
 import { learnLoader } from './learn-loader.js';
 import { type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
-import { isUndecided, retentionOf } from './retention.js';
+import { retentionOf } from './retention.js';
+import type { Climb } from './unexplained.js';
+import { climbsOf } from './unexplained.js';
 
 export interface Measurement {
   /** For trainrun.yaml. */
@@ -21,8 +23,8 @@ const LEAST_CACHE = 8 * MiB;
 export function learn(
   reports: Reports,
   known: Loader[],
-  { ended, epochs }: { ended: boolean; epochs: number },
-): Measurement {
+  { ended, epochs, projects = true }: { ended: boolean; epochs: number; projects?: boolean },
+): Measurement & { climbs: Climb[] } {
   const processes = ranksOf(reports);
   const most = (amountOf: (process: RankReport) => number | null | undefined): number =>
     Math.max(0, ...processes.map((process) => amountOf(process) ?? 0));
@@ -40,14 +42,17 @@ export function learn(
   const loaders = loadersOf(processes);
   const model = loaders.find((loader) => loader.batches > 0) as LoaderReport;
   const names = namesFor(loaders, known);
-  const measured = loaders.map((loader, index) => learnLoader(names[index] ?? '', loader, model, ranks * nodes));
+  const measured = loaders.map((loader, index) =>
+    learnLoader(names[index] ?? '', loader, { model, world: ranks * nodes, projects }),
+  );
   const guessed = names.filter((_, index) => loaders[index]?.batches === 0);
   const unseen = known.filter(({ name }) => !names.includes(name));
-  const sawEveryLoader = guessed.length === 0 && unseen.length === 0 && Boolean(loaders[0]?.whole_epoch);
+  const sawAnEnd = ended || Boolean(loaders[0]?.whole_epoch ?? loaders[0]?.cut);
+  const sawEveryLoader = guessed.length === 0 && unseen.length === 0 && sawAnEnd;
   const overlap = processes.some((process) => process.overlap);
 
   // A script that was stopped is taken to have a second epoch.
-  const leastEpochs = Math.max(model.epochs, ended ? 1 : 2);
+  const leastEpochs = Math.max(ended ? model.epochs : 2, 1);
 
   const { cache, inRam } = cacheOf(processes);
   // A loader with no length must not inherit another's.
@@ -74,6 +79,11 @@ export function learn(
     ),
   };
 
+  const shortened = loaders.flatMap(({ cut, longest_pass, length, whole_epoch }, index) =>
+    cut && !whole_epoch
+      ? `${names[index]} after ${formatCount(longest_pass)}${length ? ` of ${formatCount(length)}` : ''} batches`
+      : [],
+  );
   const faults = [...new Set(processes.flatMap((process) => process.faults))];
   const findings = [
     ...measured.flatMap((one) => one.findings),
@@ -84,11 +94,17 @@ export function learn(
         'remove it if the script has none',
       ),
     ),
-    !loaders[0]?.whole_epoch &&
+    shortened.length > 0 &&
+      info(
+        'shortened',
+        `to reach the rest of the script, epochs were cut short: ${shortened.join('; ')}. Later batches were not seen`,
+        '',
+      ),
+    !sawAnEnd &&
       info(
         'partial',
         'no epoch ended while the script ran, so a loader that is built later, or what an evaluation keeps, was not seen',
-        'add those to the config, or raise --batches',
+        'add those to the config, or use trainrun report --write after a full run',
       ),
     faults.length > 0 &&
       warning(
@@ -97,19 +113,11 @@ export function learn(
         'compare the config with the script',
       ),
   ].filter((finding) => finding !== false);
-  return { patch, guessed, findings };
-}
-
-/** Batches seen by the slowest rank, and whether what the loop keeps is still growing. */
-export function progressOf(reports: Reports): { batches: number; undecided: boolean } {
-  const processes = ranksOf(reports);
-  const expected = Math.max(1, ...processes.map((process) => process.local_ranks ?? 1));
-  const counts = processes
-    .map((process) => Math.max(...process.loaders.map((loader) => loader.batches)))
-    .sort((a, b) => b - a);
   return {
-    batches: counts[expected - 1] ?? counts[0] ?? 0,
-    undecided: processes.some((process) => process.loaders.some(isUndecided)),
+    patch,
+    guessed,
+    findings,
+    climbs: loaders.flatMap((loader, index) => climbsOf(names[index] ?? '', loader, ranks)),
   };
 }
 

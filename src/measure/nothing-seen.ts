@@ -1,41 +1,30 @@
 import type { Finding } from '../base/finding.js';
 import { error } from '../base/finding.js';
 import { formatDuration } from '../base/units.js';
+import type { Amounts } from '../config/job.js';
 import type { Reports } from './report.js';
-/** Why a script gave no batch. */
+
+/** Why a script that gave no batch cannot be sized from its observed use either. undefined if it can. */
 export function nothingSeen(
-  { sawPython, sawTorch, processes }: Reports,
+  { sawPython, failure, processes }: Reports,
+  peaks: Amounts,
   { running, exitCode }: { running: boolean; exitCode: number },
   seconds: number,
-): Finding {
-  if (!sawPython) {
-    const fix =
-      'check the command and the image. python -I, -E and -S, or a script that resets PYTHONPATH, keep the probe out';
-    return error(
-      'no_python',
-      `no Python started with the probe${running ? '' : ` (the command ended with exit code ${exitCode})`}`,
-      fix,
-    );
+): Finding | undefined {
+  if (!sawPython && !failure) {
+    const ending = running ? '' : ` (the command ended with exit code ${exitCode})`;
+    const fix = 'check the command and the image. python -S keeps the probe out';
+    return error('no_python', `no Python started with the probe${ending}`, fix);
   }
-  if (running) {
-    const stage = processes.length > 0 ? 'a DataLoader was built, but no batch came' : 'no DataLoader was built';
-    return error('timeout', `${stage} in ${formatDuration(seconds)}`, 'allow longer with --timeout');
+  if (!running && exitCode !== 0) {
+    const message = `the script failed with exit code ${exitCode} before its first batch`;
+    return error('crashed', message, 'fix what its output shows, and measure again');
   }
-  if (exitCode !== 0)
-    return error(
-      'crashed',
-      `the script failed with exit code ${exitCode} before its first batch`,
-      'fix what its output shows, and measure again',
-    );
-  const what =
-    processes.length > 0
-      ? 'never took a batch from its DataLoader'
-      : sawTorch
-        ? 'built no DataLoader'
-        : 'never imported PyTorch, so it has no DataLoader';
-  return error(
-    'no_loader',
-    `the script ${what}`,
-    'measure the command that trains, or describe the job with trainrun init',
-  );
+  if (running && processes.length > 0) {
+    const message = `a DataLoader was built, but no batch came in ${formatDuration(seconds)}`;
+    return error('timeout', message, 'allow longer with --timeout');
+  }
+  if (peaks.shm !== undefined) return undefined;
+  const fix = 'measure the command that trains, or describe the job with trainrun init';
+  return error('no_loader', 'the script built no DataLoader, and its use of the limits was not seen', fix);
 }

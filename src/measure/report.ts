@@ -1,4 +1,6 @@
 import * as v from 'valibot';
+import { parseJson } from '../base/data.js';
+import { printable } from '../base/words.js';
 
 /** What templates/probe writes for one process. The job can write there too, so it is checked like any input. */
 
@@ -11,10 +13,11 @@ const field = v.object({
   /** Of the largest storage, and of the part of it that the tensor shows. */
   bytes: amount,
   own_bytes: amount,
+  least_bytes: amount,
   shape: v.array(amount),
   dtype: v.string(),
   array: v.boolean(),
-  kept: v.nullable(v.object({ peak: amount, peak_at: amount, carried: amount })),
+  kept: v.nullable(v.object({ peak: amount, peak_at: amount, peak_in_pass: amount, carried: amount })),
 });
 
 const loader = v.object({
@@ -28,6 +31,16 @@ const loader = v.object({
   length: maybe,
   whole_epoch: maybe,
   default_collate: v.boolean(),
+  /** batch_size=None: its dataset gives whole batches. */
+  batched: v.boolean(),
+  pinnable: v.boolean(),
+  repeats: v.boolean(),
+  iterators: amount,
+  /** The most batches of one epoch that were seen, and whether the probe ended an epoch. */
+  longest_pass: amount,
+  cut: v.optional(v.boolean()),
+  /** What rose steadily in its first epoch, for each batch. `batch` is the batch's own bytes. */
+  climbs: v.optional(v.record(v.string(), v.pipe(v.number(), v.finite()))),
   shuffled: v.boolean(),
   batches: amount,
   inspected_at: amount,
@@ -57,20 +70,23 @@ export type RankReport = v.InferOutput<typeof report>;
 
 export interface Reports {
   sawPython: boolean;
-  sawTorch: boolean;
+  /** Why the probe could not work. */
+  failure: string | undefined;
   processes: RankReport[];
 }
 
 /** From the files in the probe's folder of reports, by name. */
 export function reportsOf(files: Map<string, string>): Reports {
-  const processes = [...files].flatMap(([name, text]) => {
-    try {
-      return name.endsWith('.json') ? v.parse(report, JSON.parse(text)) : [];
-    } catch {
-      return [];
-    }
-  });
-  return { sawPython: files.has('python'), sawTorch: files.has('torch'), processes };
+  const parsed = [...files].flatMap(([name, text]) =>
+    name.endsWith('.json') ? v.safeParse(report, parseJson(text)) : [],
+  );
+  const invalid = parsed.some(({ success }) => !success) ? 'it wrote a report that cannot be read' : undefined;
+  const failure = files.has('failed') ? printable(files.get('failed') ?? '').slice(0, 100) : invalid;
+  return {
+    sawPython: files.has('python'),
+    failure,
+    processes: parsed.flatMap((one) => (one.success ? one.output : [])),
+  };
 }
 
 /** The processes that have had a batch. */

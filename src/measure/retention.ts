@@ -37,23 +37,27 @@ export function retentionOf(loader: LoaderReport): Retention | undefined {
 
 /** Whether more batches could still show that a growing count is only a long window. */
 export function isUndecided(loader: LoaderReport): boolean {
-  return !loader.whole_epoch && (retentionOf(loader)?.kind ?? 'window') !== 'window';
+  return !loader.whole_epoch && !loader.cut && (retentionOf(loader)?.kind ?? 'window') !== 'window';
 }
 
 function projected(
   loader: LoaderReport,
-  { peak, peak_at }: NonNullable<FieldReport['kept']>,
+  { peak, peak_at, peak_in_pass }: NonNullable<FieldReport['kept']>,
 ): { kind: Retention['kind']; batches: number } {
   const epoch = epochLength(loader);
   // The count leaves out the latest batch, which a loop's variable would hold whether it is kept or not.
   const window = { kind: 'window' as const, batches: peak + 1 };
   if (peak < LEAST_GROWTH) return window;
-  const stillGrowing = peak_at >= Math.min(loader.inspected_at, loader.batches) * 0.85 - 2;
-  if (epoch !== undefined && peak > epoch * 1.1 + 1)
-    return stillGrowing ? { kind: 'endless', batches: peak + 1 } : window;
-  if (epoch !== undefined && peak >= epoch * 0.9 - 1) return { kind: 'epoch', batches: epoch };
+  // An epoch that was cut short stands for a whole one.
+  const { cut, longest_pass } = loader;
+  const pass = cut ? longest_pass : epoch;
+  const growsOverall = peak_at >= Math.min(loader.inspected_at, loader.batches) * 0.85 - 2;
+  const stillGrowing = cut ? peak_in_pass >= longest_pass * 0.85 - 2 : growsOverall;
+  if (pass !== undefined && peak > pass * 1.1 + 1)
+    return growsOverall ? { kind: 'endless', batches: Math.max(peak + 1, epoch ?? 0) } : window;
+  if (epoch !== undefined && peak >= (pass ?? epoch) * 0.9 - 1) return { kind: 'epoch', batches: epoch };
   if (!stillGrowing) return window;
   if (epoch === undefined) return { kind: 'endless', batches: peak + 1 };
-  const share = (peak + 1) / peak_at;
+  const share = (peak + 1) / (cut ? peak_in_pass : peak_at);
   return { kind: 'epoch', batches: share > 0.8 ? epoch : Math.max(peak + 1, Math.ceil(share * epoch)) };
 }

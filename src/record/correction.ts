@@ -6,12 +6,11 @@ import type { Amounts, FixedLimits, Job, WatchedResource } from '../config/job.j
 import { WATCHED } from '../config/job.js';
 import type { Cause } from '../diagnose/cause.js';
 import { resourceOf } from '../diagnose/diagnose.js';
-import { plan } from '../sizing/plan.js';
+import { needsOf, plan } from '../sizing/plan.js';
 import { recommendedLimit } from '../sizing/recommend.js';
 import { configValue, formatAmount, isLimitName, RESOURCES, titleOf } from '../sizing/resources.js';
 import { ceilingIn } from '../watch/recording.js';
 import { Trend } from '../watch/trend.js';
-import { needsOf } from '../watch/watcher.js';
 import type { RecordedPlan, RunRecord } from './record.js';
 import { peakOf } from './samples.js';
 export interface Correction {

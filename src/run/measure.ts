@@ -1,83 +1,122 @@
 import { randomBytes } from 'node:crypto';
-import { EXIT, failure, TrainrunError, warning } from '../base/finding.js';
+import type { Finding } from '../base/finding.js';
+import { EXIT, failure, info, TrainrunError, warning } from '../base/finding.js';
 import { GiB, KiB, MiB, roundUp } from '../base/units.js';
+import { listOf, plural } from '../base/words.js';
 import type { Draft } from '../config/draft.js';
-import { draftData, provisionalJob } from '../config/draft.js';
-import type { Host, Job } from '../config/job.js';
+import { provisionalJob } from '../config/draft.js';
+import type { Amounts, Host, Job } from '../config/job.js';
 import { diagnose } from '../diagnose/diagnose.js';
 import type { LogClue } from '../diagnose/scanner.js';
 import { LogScanner } from '../diagnose/scanner.js';
-import { probeFiles, probePath, REPORTS_FOLDER } from '../measure/delivery.js';
+import { FIND_PYTHONS, probeEnv, probeFiles, REPORTS_FOLDER } from '../measure/delivery.js';
 import type { Measurement } from '../measure/learn.js';
-import { learn, progressOf } from '../measure/learn.js';
+import { measurementOf } from '../measure/measurement.js';
 import { nothingSeen } from '../measure/nothing-seen.js';
+import { batchesSeen, Progress } from '../measure/progress.js';
 import type { Reports } from '../measure/report.js';
 import { ranksOf, reportsOf } from '../measure/report.js';
 import { ignoreRuntimeError } from '../runtime/errors.js';
 import type { Instance, InstanceState, LogReader, Sink } from '../runtime/runtime.js';
+import { Watcher } from '../watch/watcher.js';
 import { prepareImage, specToRun } from './image.js';
+import { containerName } from './labels.js';
 import { launch } from './launch.js';
+import { lineSink, recorderScript } from './recorder.js';
 import { isMeasureRun } from './records.js';
 import { listRuns } from './runs.js';
+import type { SafeMounts } from './safe-mounts.js';
+import { safeMounts } from './safe-mounts.js';
 import type { Session } from './session.js';
+import { report } from './session.js';
 import { HeldSignals } from './signals.js';
+
 export interface MeasureOptions {
+  /** Stop after so many, and cut no epoch short. */
   batches?: number | undefined;
   seconds?: number | undefined;
+  /** The script really writes to its mounts. */
+  liveMounts?: boolean | undefined;
 }
 
-const USUAL_BATCHES = 100;
-/** While kept tensors pile up, more batches tell a long window from a leak. */
-const MOST_BATCHES = 400;
 const USUAL_SECONDS = 300;
 const POLL_SECONDS = 0.5;
+const SAMPLE_SECONDS = 0.1;
+const MOST_FILES_NAMED = 8;
 
 /** Runs the job under the probe until enough has been seen, and removes its container whatever happens. */
 export async function measureJob(session: Session, draft: Draft, options: MeasureOptions): Promise<Measurement> {
-  const described = provisionalJob(draft);
-  const job = withGenerousLimits(described, session.runtime.host);
+  const { runtime } = session;
+  const job = withGenerousLimits(provisionalJob(draft), runtime.host);
   const resolved = specToRun(session, job, draft.secrets);
   const image = await prepareImage(session, resolved);
-  const spec = {
-    ...resolved,
-    env: { ...resolved.env, PYTHONPATH: probePath(resolved.env.PYTHONPATH ?? image.env.PYTHONPATH) },
-  };
   const writableMounts = job.mounts.filter((mount) => !mount.options.includes('ro')).map(({ source }) => source);
-  session.emit({ type: 'measuring', command: job.command, writableMounts });
+  session.emit({ type: 'measuring', command: job.command, writableMounts, live: options.liveMounts ?? false });
+  await checkOtherRuns(session);
 
-  await removeLeftovers(session);
+  const run = `measure-${randomBytes(3).toString('hex')}`;
   const held = new HeldSignals(session.signals);
-  let instance: Instance | undefined;
+  let [instance, safe]: [Instance?, SafeMounts?] = [];
   try {
-    const { run, output } = await launch(session, {
-      ...{ job, spec, held, input: 'none', force: true, surveyFirst: false, provisional: true, endsWithClient: true },
-      run: `measure-${randomBytes(3).toString('hex')}`,
+    const script = { text: FIND_PYTHONS, arguments: [] };
+    const finding = runtime.checkHost({ image: resolved.image, script, limits: {}, hostIpc: false }).catch(() => '');
+    if (!options.liveMounts) safe = await safeMounts(session, containerName(session.project, job.name, run), resolved);
+    report(session, ...(safe?.findings ?? []));
+    const { mounts } = safe ?? resolved;
+    const launched = await launch(session, {
+      ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true, endsWithClient: true },
+      spec: { ...resolved, mounts, env: probeEnv(resolved.env, image.env) },
       settings: () => ({ remove: 'agreed' }),
-      files: probeFiles(session.templates),
+      files: probeFiles(session.templates, { pythons: await finding, mounts, shortens: options.batches === undefined }),
     });
-    instance = run.instance;
-    const script = listenTo(session, output);
-    const { reports, state } = await observe(session, instance, options, held);
-    const failed = !state.running && state.exitCode !== 0;
-    const { tail, clues } = await script.finish();
-    if (failed || ranksOf(reports).length === 0)
-      session.emit({ type: 'script_failed', tail, causes: diagnose(clues, { oomKilled: state.oomKilled }) });
-    if (ranksOf(reports).length === 0)
-      throw new TrainrunError([nothingSeen(reports, state, options.seconds ?? USUAL_SECONDS)], EXIT.finding);
+    instance = launched.run.instance;
+    const output = listenTo(session, launched.output);
+    const { reports, peaks, state } = await observe(session, instance, options, held);
+    await instance.kill();
 
-    const known = draftData(draft).loaders
-      ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0))
-      : [];
-    const measured = learn(reports, known, { ended: !state.running && !failed, epochs: job.epochs });
-    const crash = warning(
-      'crashed',
-      `the script failed with exit code ${state.exitCode}, so only what came before that was seen`,
-      'its last output is above',
-    );
-    return failed ? { ...measured, findings: [crash, ...measured.findings] } : measured;
+    const failed = !state.running && state.exitCode !== 0;
+    const { tail, clues } = await output.finish();
+    const unusable =
+      ranksOf(reports).length === 0 && nothingSeen(reports, peaks, state, options.seconds ?? USUAL_SECONDS);
+    if (failed || unusable)
+      session.emit({ type: 'script_failed', tail, causes: diagnose(clues, { oomKilled: state.oomKilled }) });
+    if (unusable) throw new TrainrunError([unusable], EXIT.finding);
+
+    const measured = measurementOf(draft, { reports, peaks, ended: !state.running && !failed });
+    const notes = [
+      failed && crashFinding(reports, state),
+      peaks.memory === undefined &&
+        warning(
+          'not_watched',
+          "the container's own use of RAM could not be read, so that need rests on the loaders alone",
+          '',
+        ),
+      writesFinding((await safe?.written()) ?? []),
+    ].filter((note) => note !== false);
+    return { ...measured, findings: [...notes, ...measured.findings] };
   } finally {
-    await Promise.resolve(instance?.remove({ force: true })).finally(held.release);
+    await Promise.resolve(instance?.remove({ force: true }))
+      .then(() => safe?.remove())
+      .finally(held.release);
   }
+}
+
+function crashFinding(reports: Reports, { exitCode }: InstanceState): Finding {
+  const wasCut = reports.processes.some(({ loaders }) => loaders.some(({ cut }) => cut));
+  return warning(
+    'crashed',
+    `the script failed with exit code ${exitCode}, so only what came before that was seen`,
+    `its last output is above${wasCut ? '. If a short epoch is what broke it, --batches N cuts none' : ''}`,
+  );
+}
+
+function writesFinding(paths: string[]): Finding | false {
+  const files = paths.filter((path) => !path.includes('/__pycache__/'));
+  const more = files.length > MOST_FILES_NAMED ? `, and ${plural(files.length - MOST_FILES_NAMED, 'more file')}` : '';
+  const names = files.slice(0, MOST_FILES_NAMED).join(', ');
+  return (
+    files.length > 0 && info('writes_dropped', `the script wrote ${names}${more}. The real files did not change`, '')
+  );
 }
 
 /** The job with limits that no loader is likely to meet, and no ports to take from a run that is in progress. */
@@ -110,9 +149,13 @@ async function observe(
   instance: Instance,
   options: MeasureOptions,
   held: HeldSignals,
-): Promise<{ reports: Reports; state: InstanceState }> {
-  const { clock } = session;
-  const deadline = clock.now() + (options.seconds ?? USUAL_SECONDS) * 1000;
+): Promise<{ reports: Reports; peaks: Amounts; state: InstanceState }> {
+  const { clock, templates } = session;
+  const [start, watcher, progress, stop] = [clock.now(), new Watcher(), new Progress(), new AbortController()];
+  const samples = lineSink(start, (line) => line.type === 'sample' && watcher.take(line.sample));
+  const sampling = instance
+    .observe(recorderScript(templates, SAMPLE_SECONDS), samples, stop.signal)
+    .catch(ignoreRuntimeError);
   try {
     for (let reports = reportsOf(new Map()); ; ) {
       await clock.sleep(POLL_SECONDS);
@@ -121,19 +164,32 @@ async function observe(
       if (!state) throw failure('removed', "something else removed the script's container", '', EXIT.engine);
       // A report can be replaced in the middle of being read; the next turn gets it.
       const files = await instance.readFolder(REPORTS_FOLDER).catch(ignoreRuntimeError);
+      const hadFailed = reports.failure;
       if (files) reports = reportsOf(files);
-      const { batches, undecided } = progressOf(reports);
-      const wanted = options.batches ?? (undecided ? MOST_BATCHES : USUAL_BATCHES);
-      session.emit({ type: 'measure_progress', batches, wanted });
-      if (batches >= wanted || !state.running || clock.now() > deadline) return { reports, state };
+      if (reports.failure && !hadFailed)
+        report(session, warning('probe', `the probe failed (${reports.failure}), so it may see no DataLoader`, ''));
+
+      const [seconds, batches, { peaks }] = [(clock.now() - start) / 1000, batchesSeen(reports), watcher];
+      session.emit({ type: 'measure_progress', batches, wanted: options.batches ?? Math.max(100, batches + 50) });
+      // Whoever gives a time means to wait for a loader that long.
+      const isQuiet = progress.isDone(reports, peaks, seconds) && (batches > 0 || options.seconds === undefined);
+      const isDone = options.batches === undefined ? isQuiet : batches >= options.batches;
+      if (isDone || !state.running || seconds > (options.seconds ?? USUAL_SECONDS)) return { reports, peaks, state };
     }
   } finally {
+    stop.abort();
+    await sampling;
     session.emit({ type: 'measure_done' });
   }
 }
 
-/** What an earlier measure left when it was killed. */
-async function removeLeftovers(session: Session): Promise<void> {
-  for (const run of (await listRuns(session)).runs)
-    if (isMeasureRun(run) && run.status === 'exited') await run.instance.remove();
+/** Warns of a live run, and removes what an earlier measure left when it was killed. */
+async function checkOtherRuns(session: Session): Promise<void> {
+  const { runs } = await listRuns(session);
+  for (const run of runs) if (isMeasureRun(run) && run.status === 'exited') await run.instance.remove();
+  const live = runs.filter((run) => run.status === 'running' && !isMeasureRun(run)).map(({ run }) => run);
+  if (live.length === 0) return;
+  const message = `${listOf(live)} of this project ${live.length > 1 ? 'are' : 'is'} running, and the measurement will compete for RAM and GPU memory`;
+  report(session, warning('live_run', message, 'it starts in 5 seconds; Ctrl-C cancels it'));
+  await session.clock.sleep(5);
 }

@@ -35,7 +35,7 @@ export type RunEvent =
   | { type: 'killing'; run: string; seconds: number; reason: 'deadline' | 'second_interrupt' }
   | { type: 'removed'; run: string }
   | ({ type: 'set_aside' } & SetAside)
-  | { type: 'measuring'; command: string[] | undefined; writableMounts: string[] }
+  | { type: 'measuring'; command: string[] | undefined; writableMounts: string[]; live: boolean }
   | { type: 'measure_progress'; batches: number; wanted: number }
   | { type: 'measure_done' }
   | { type: 'script_output'; data: Buffer }

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import type { Finding } from '../base/finding.js';
-import type { FixedLimits, Host } from '../config/job.js';
+import type { FixedLimits, Host, Mount } from '../config/job.js';
 import type { ContainerSpec, Grants } from '../targets/spec.js';
 
 /**
@@ -27,6 +27,9 @@ export interface Runtime {
   prepareImage(spec: ResolvedSpec, folder: string, progress: ImageProgress): Promise<Image>;
   /** What a script prints where a job would run, with no network and no mounts. */
   checkHost(check: HostCheck): Promise<string>;
+
+  /** A stand-in for a mount, for the instance named `owner`. undefined where there can be none. */
+  scratchMount(request: { owner: string; image: string; mount: Mount }): Promise<ScratchMount | undefined>;
 
   /** Leaves nothing behind if it fails. */
   start(request: StartRequest): Promise<Started>;
@@ -190,6 +193,16 @@ export interface SidecarRequest {
 export interface Sidecar extends Pick<Instance, 'id' | 'state' | 'log' | 'readFolder' | 'remove'> {
   readonly name: string;
   readonly labels: Labels;
+}
+
+/** A volume that shows a mount's files, and keeps what is written from reaching them. */
+export interface ScratchMount {
+  kind: 'overlay' | 'copy';
+  volume: string;
+  /** Relative paths. */
+  written(): Promise<string[]>;
+  /** After the instance that used it. */
+  remove(): Promise<void>;
 }
 
 export interface HostCheck {

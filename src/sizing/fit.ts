@@ -1,4 +1,5 @@
 import { error, type Finding, warning } from '../base/finding.js';
+import { formatSize, MiB } from '../base/units.js';
 import type { Job, Loader } from '../config/job.js';
 import { shortfalls } from './advice/shortfall.js';
 import { ceilingOf, type Limits, limitsOf } from './limits.js';
@@ -38,9 +39,28 @@ interface Trial {
 }
 
 const SMALLER_BATCHES_SHOWN = 3;
+const LEAST_MODEL_MEMORY = 256 * MiB;
 
 /** Settings for one loader (default: train, or the first) under which every need is within the job's `limits` and `host`. */
 export function fit(job: Job, loaderName?: string): Fit {
+  if (job.loaders.length === 0) {
+    const finding = error(
+      'no_fit',
+      'the config has no loader whose settings could change',
+      'raise the limit, or let the script hold less',
+    );
+    return { loader: '', options: [], findings: [finding] };
+  }
+  const result = fitAsDescribed(job, loaderName);
+  if (job.model_memory !== undefined || result.options.length > 0) return result;
+  // A guess must not be why nothing fits.
+  const hopeful = fitAsDescribed({ ...job, model_memory: LEAST_MODEL_MEMORY }, loaderName);
+  if (hopeful.options.length === 0) return result;
+  const message = `these fit only if each rank needs about ${formatSize(LEAST_MODEL_MEMORY)} without its data, which is little more than PyTorch itself`;
+  return { ...hopeful, findings: [{ ...assumedModelFinding(), message }, ...hopeful.findings] };
+}
+
+function fitAsDescribed(job: Job, loaderName: string | undefined): Fit {
   const main = job.loaders.find(({ name }) => name === (loaderName ?? 'train')) ?? (job.loaders[0] as Loader);
   const alone = search(job, main, false);
   const keepsBatch = (option: FitOption | undefined): boolean =>
@@ -48,7 +68,14 @@ export function fit(job: Job, loaderName?: string): Fit {
   const options = keepsBatch(alone[0]) || job.loaders.length === 1 ? alone : search(job, main, true);
 
   const findings = job.limits.memory !== undefined && job.model_memory === undefined ? [assumedModelFinding()] : [];
-  const asItIs = shortfalls(job, limitsOf(job, pipelinesOf(job)));
+  const asItIs = shortfalls(job, limitsOf(job, pipelinesOf(job))).map((finding) => ({
+    ...finding,
+    // This is that command.
+    fix: finding.fix
+      .split('; or ')
+      .filter((part) => !part.includes('trainrun fit'))
+      .join('; or '),
+  }));
   if (options.length === 0) {
     findings.push(
       error(

@@ -1,6 +1,7 @@
 import { failure } from '../base/finding.js';
 import { sum, UNLIMITED } from '../base/units.js';
 import type { Job, LimitName } from '../config/job.js';
+import type { Snapshot } from './pipeline.js';
 import { minimalSnapshots, type Pipeline, peakSnapshots } from './pipeline.js';
 import { recommendedLimit } from './recommend.js';
 import { type Ceiling, largestOf, type Term, total } from './resource.js';
@@ -23,11 +24,13 @@ export type Limits = Record<ResourceName, Limit> & { nofile: { grant: number } }
 
 /** Needs are refused past this, well before arithmetic on them stops being exact. */
 const ABSURD = 2 ** 50;
+const MOST_TRIED = 4;
 
 export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
-  const [worst, lean] = [peakSnapshots(job, pipelines), minimalSnapshots(job, pipelines)];
   const entries = RESOURCE_NAMES.map((name): [ResourceName, Limit] => {
     const resource = RESOURCES[name];
+    const fullest = fullestOf(job, pipelines, name);
+    const [worst, lean] = [peakSnapshots(job, pipelines, fullest), minimalSnapshots(job, pipelines, fullest)];
     const candidates = worst.map((snapshot) =>
       resource
         .terms(snapshot)
@@ -42,7 +45,7 @@ export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
         })),
     );
     const totalOf = (terms: Term[]): number => sum(terms, (term) => term.value);
-    const terms = candidates.reduce((fullest, next) => (totalOf(next) > totalOf(fullest) ? next : fullest));
+    const terms = candidates.reduce((most, next) => (totalOf(next) > totalOf(most) ? next : most));
     const need = totalOf(terms);
     if (!(need < ABSURD)) throw tooLarge(name, terms);
     const floor = Math.max(...lean.map((snapshot) => total(resource.terms(snapshot)).least));
@@ -52,6 +55,28 @@ export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
     ];
   });
   return Object.fromEntries(entries) as Limits;
+}
+
+/** The loaders whose turn to run may be the job's fullest moment. Trying every one against every other would be quadratic. */
+function fullestOf(job: Job, pipelines: Pipeline[], name: ResourceName): Pipeline[] {
+  if (pipelines.length <= 2 * MOST_TRIED) return pipelines;
+  const gains = pipelines.map((pipeline) => {
+    const totalWith = (snapshots: Snapshot[]): { value: number; least: number } =>
+      total(snapshots.flatMap((snapshot) => RESOURCES[name].terms(snapshot)));
+    const alone = { ...job, overlap: false };
+    const other = { ...pipeline, loader: { ...pipeline.loader, num_workers: 0 }, parts: [] };
+    const gainIn = (snapshotsOf: typeof peakSnapshots, part: 'value' | 'least'): number =>
+      totalWith(snapshotsOf(alone, [pipeline, other], [pipeline]))[part] -
+      totalWith(snapshotsOf(alone, [pipeline, other], [other]))[part];
+    return { pipeline, need: gainIn(peakSnapshots, 'value'), floor: gainIn(minimalSnapshots, 'least') };
+  });
+  const top = (key: 'need' | 'floor'): Pipeline[] =>
+    gains
+      .toSorted((a, b) => b[key] - a[key])
+      .slice(0, MOST_TRIED)
+      .map(({ pipeline }) => pipeline);
+  const chosen = new Set([...top('need'), ...top('floor')]);
+  return pipelines.filter((pipeline) => chosen.has(pipeline));
 }
 
 /** The lowest ceiling that the config or the host puts on a resource. */

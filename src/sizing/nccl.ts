@@ -11,12 +11,13 @@ export const CHANNELS = 4;
 export const MOST_PEERS = 4;
 const PROXY_POOL = 33 * MiB;
 
-/** For one process group. NVLink or peer-to-peer access needs none of it, so it adds nothing to the floor. */
+/** For one process group. With NVLink or peer-to-peer access it needs far less, so the floor has only one buffer for each rank. */
 export function ncclTerm(job: Job): UsageTerm[] {
   const gpus = gpuCount(job) > 0 ? Math.max(gpuCount(job), job.ranks) : 0;
-  if (gpus * job.nodes < 2) return [];
+  // One process reaches all of its GPUs directly.
+  if (gpus === 0 || job.ranks * job.nodes < 2) return [];
   const peers = Math.min(gpus - 1, MOST_PEERS);
   const value = gpus * (CHANNELS * peers * CONNECTION_BYTES + PROXY_POOL);
   const formula = `${gpus} GPUs × (${CHANNELS} channels × ${peers} peers × ${formatSize(CONNECTION_BYTES)} + ${formatSize(PROXY_POOL)})`;
-  return [{ label: 'NCCL', value, formula, least: 0, derived: true }];
+  return [{ label: 'NCCL', value, formula, least: Math.min(value, job.ranks * CONNECTION_BYTES), derived: true }];
 }

@@ -66,7 +66,11 @@ export function pipelinesOf(job: Job): Pipeline[] {
       return { field, storages, bytes, sharedBytes: storages * roundUp(bytes + header, PAGE), kept };
     });
     const reforks =
-      job.epochs > 1 && job.start_method === 'fork' && loader.num_workers > 0 && !loader.persistent_workers;
+      job.epochs > 1 &&
+      job.start_method === 'fork' &&
+      loader.num_workers > 0 &&
+      !loader.persistent_workers &&
+      !loader.repeats;
     return {
       loader,
       reforks,
@@ -79,24 +83,23 @@ export function pipelinesOf(job: Job): Pipeline[] {
 }
 
 /** Every queue that may be full at once is full. A loader at rest still has its last batch bound to the loop's variable. */
-export function peakSnapshots(job: Job, pipelines: Pipeline[]): Snapshot[] {
-  const groups = job.overlap ? [pipelines] : pipelines.map((pipeline) => [pipeline]);
-  return groups.map((active) => ({
-    job,
-    pipelines: pipelines.map((pipeline) =>
-      running(
-        pipeline,
-        active.includes(pipeline),
-        active.includes(pipeline) ? fullQueue(pipeline) : 1,
-        pipeline.epoch + 1,
-      ),
-    ),
-  }));
+export function peakSnapshots(job: Job, pipelines: Pipeline[], active = pipelines): Snapshot[] {
+  const groups = job.overlap || pipelines.length === 0 ? [pipelines] : active.map((pipeline) => [pipeline]);
+  return groups.map((group) => {
+    const isActive = new Set(group);
+    const stateOf = (pipeline: Pipeline): PipelineState => {
+      const { repeats = false, iterators = 1 } = pipeline.loader;
+      const runs = repeats || isActive.has(pipeline);
+      const state = running(pipeline, runs, runs ? fullQueue(pipeline) : 1, pipeline.epoch + 1);
+      return runs ? { ...state, workers: state.workers * iterators } : state;
+    };
+    return { job, pipelines: pipelines.map(stateOf) };
+  });
 }
 
 /** One loader runs at a time, and its step never waits: one batch is in hand and the next is on its way. */
-export function minimalSnapshots(job: Job, pipelines: Pipeline[]): Snapshot[] {
-  return pipelines.map((active) => ({
+export function minimalSnapshots(job: Job, pipelines: Pipeline[], candidates = pipelines): Snapshot[] {
+  return (pipelines.length > 0 ? candidates : [undefined]).map((active) => ({
     job,
     pipelines: pipelines.map((pipeline) =>
       running(pipeline, pipeline === active, pipeline === active ? Math.min(2, pipeline.epoch) : 0, pipeline.epoch),
@@ -106,14 +109,20 @@ export function minimalSnapshots(job: Job, pipelines: Pipeline[]): Snapshot[] {
 
 /** Each worker's prefetched batches, the one in the loop's hands, the one before it as it is let go, and any that workers inherit. */
 export function fullQueue({ loader, epoch, reforks }: Pipeline): number {
-  return Math.min(loader.num_workers * loader.prefetch_factor + (reforks ? 3 : 2), epoch + 1);
+  const each = loader.num_workers * loader.prefetch_factor + (reforks ? 3 : 2);
+  return (loader.iterators ?? 1) * (loader.repeats ? each : Math.min(each, epoch + 1));
 }
 
 function running(pipeline: Pipeline, active: boolean, batches: number, wholeEpoch: number): PipelineState {
   const { keep, num_workers, persistent_workers } = pipeline.loader;
   // A whole epoch's batches include those that are still in the queue.
   const keptBatches =
-    keep?.batches === 'epoch' ? (active ? wholeEpoch : pipeline.epoch) - batches : (keep?.batches ?? 0);
+    keep?.batches === 'epoch'
+      ? Math.max(
+          0,
+          (active ? wholeEpoch : pipeline.epoch) - (pipeline.loader.repeats || pipeline.loader.iterators ? 1 : batches),
+        )
+      : (keep?.batches ?? 0);
   return { ...pipeline, active, batches, keptBatches, workers: active || persistent_workers ? num_workers : 0 };
 }
 

@@ -1,5 +1,6 @@
 import type { Finding } from '../base/finding.js';
-import type { Host, Job } from '../config/job.js';
+import type { Amounts, Host, Job } from '../config/job.js';
+import { WATCHED } from '../config/job.js';
 import { configAdvice } from './advice/config.js';
 import { savings } from './advice/savings.js';
 import { shortfalls } from './advice/shortfall.js';
@@ -31,6 +32,11 @@ export function plan(described: Job, host: Host = {}): Plan {
   const limits = limitsOf(job, pipelines);
   const findings = [...shortfalls(job, limits), ...configAdvice(job, limits), ...savings(job, limits)];
   return { limits, batches: pipelines.map(batchOf), findings };
+}
+
+/** Of the resources whose use can be seen. */
+export function needsOf({ limits }: Pick<Plan, 'limits'>): Amounts {
+  return Object.fromEntries(WATCHED.map((name) => [name, limits[name].need]));
 }
 
 export function onHost(job: Job, host: Host): Job {

@@ -50,7 +50,7 @@ export function loaderMemory(job: Job, pipeline: PipelineState): UsageTerm[] {
     ];
   }
   const { workers } = pipeline;
-  const busy = Math.min(workers, pipeline.epoch);
+  const busy = pipeline.loader.repeats ? workers : Math.min(workers, pipeline.epoch * (pipeline.loader.iterators ?? 1));
   // A collate of one's own copies every sample. Otherwise it is one sample in a transform, or what the heap has yet to trim.
   const copy =
     pipeline.loader.collate === 'custom'

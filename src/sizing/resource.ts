@@ -125,8 +125,10 @@ export function eachRank(job: Job, term: UsageTerm): UsageTerm {
 export function batchesFormula({ loader, batches, active, epoch, reforks }: PipelineState): string {
   if (!active) return 'its last batch';
   if (loader.num_workers === 0) return plural(batches, 'batch', 'batches');
-  if (batches > epoch) return `(an epoch of ${plural(epoch, 'batch', 'batches')} + 1)`;
-  return `(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + ${reforks ? 3 : 2})`;
+  const { iterators = 1, repeats } = loader;
+  const times = iterators > 1 ? `${iterators} iterators × ` : '';
+  if (batches > epoch * iterators && !repeats) return `${times}(an epoch of ${plural(epoch, 'batch', 'batches')} + 1)`;
+  return `${times}(${plural(loader.num_workers, 'worker')} × ${loader.prefetch_factor} prefetched + ${reforks ? 3 : 2})`;
 }
 
 /** What the terms add to the need, and to the floor. */

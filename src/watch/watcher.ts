@@ -4,7 +4,6 @@ import type { FindingCode } from '../base/finding-codes.js';
 import { formatDuration } from '../base/units.js';
 import type { Amounts, WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
-import type { Plan } from '../sizing/plan.js';
 import { CLONE_FIX } from '../sizing/resource.js';
 import { formatAmount, titleOf } from '../sizing/resources.js';
 import type { LimitsInForce, Sample } from './recording.js';
@@ -174,10 +173,6 @@ export class Watcher {
     this.said.add(finding.code);
     return finding;
   }
-}
-
-export function needsOf({ limits }: Pick<Plan, 'limits'>): Amounts {
-  return Object.fromEntries(WATCHED.map((name) => [name, limits[name].need]));
 }
 
 export function isNear({ used, limit }: Pick<Gauge, 'used' | 'limit'>): boolean {

@@ -38,6 +38,9 @@ def tensors_in(value: Any, batch_size: int, name: str = "", above: tuple[int, ..
         yield from ((_join(name, "indices"), value._indices()), (_join(name, "values"), value._values()))
     elif is_tensor(value) or is_array(value):
         yield name or "sample", value
+        # A subclass, such as MONAI's, carries more tensors with it.
+        for key, member in dict(getattr(value, "__dict__", {})).items() if len(above) < MOST_DEPTH else ():
+            yield from tensors_in(member, batch_size, _join(name, key.lstrip("_")), (*above, id(value)))
     elif not isinstance(value, LEAVES) and len(above) < MOST_DEPTH and id(value) not in above:
         for key, member in _members(value, batch_size):
             yield from tensors_in(member, batch_size, _join(name, key), (*above, id(value)))
@@ -57,9 +60,13 @@ def _members(value: Any, batch_size: int) -> list[tuple[str, Any]]:
         held = held["data"]
     # A key may be data itself, such as a file's name or a record's number.
     named = len(held) <= MOST_NAMED
-    return [
-        (key if named and isinstance(key, str) and FIELD_NAME.match(key) else "", item) for key, item in held.items()
-    ]
+    return [(key if named and _is_name(key, item) else "", item) for key, item in held.items()]
+
+
+def _is_name(key: Any, item: Any) -> bool:
+    """A private container, such as PyG's _store._mapping, is no part of the name that its owner uses."""
+    is_plumbing = isinstance(key, str) and key in ("_store", "_mapping", "_data", "_fields") and not is_tensor(item)
+    return isinstance(key, str) and FIELD_NAME.match(key) is not None and not is_plumbing
 
 
 def _are_alike(members: Any, batch_size: int) -> bool:
@@ -95,3 +102,38 @@ def held_by(dataset: Any, depth: int = 0) -> Iterator[Any]:
         if len(members) <= MOST_NAMED or is_tensor(members[0]) or is_array(members[0]):
             for member in members:
                 yield from held_by(member, depth + 1)
+
+
+def fields_in(batch: Any, batch_size: int) -> tuple[dict[str, dict[str, Any]], dict[str, list[Any]]]:
+    """Each field's count and largest member, and its storages."""
+    fields: dict[str, dict[str, Any]] = {}
+    storages: dict[str, list[Any]] = {}
+    seen: set[int] = set()
+    for name, tensor in tensors_in(batch, batch_size):
+        if is_tensor(tensor):
+            if tensor.device.type != "cpu" or str(tensor.layout) != "torch.strided":
+                continue
+            storage = storage_of(tensor)
+            if storage._cdata in seen:
+                continue
+            seen.add(storage._cdata)
+            storages.setdefault(name, []).append(storage)
+            size, own = storage_bytes(storage), tensor.numel() * tensor.element_size()
+        else:
+            size = own = int(tensor.nbytes)
+        field = fields.setdefault(name, {"count": 0, "bytes": -1})
+        field["count"] += 1
+        if size > field["bytes"]:
+            dtype = str(tensor.dtype).replace("torch.", "")
+            field.update(bytes=size, own_bytes=own, shape=list(tensor.shape), dtype=dtype, array=not is_tensor(tensor))
+    return fields, storages
+
+
+def can_be_pinned(batch: Any, depth: int = 0) -> bool:
+    """PyTorch pins tensors in mappings and sequences. Any other object must have a pin_memory method."""
+    if hasattr(type(batch), "pin_memory") or isinstance(batch, LEAVES) or depth > 2:
+        return True
+    if isinstance(batch, (dict, list, tuple)):
+        members = list(batch.values() if isinstance(batch, dict) else batch)[:MOST_NAMED]
+        return all(can_be_pinned(member, depth + 1) for member in members)
+    return isinstance(batch, Mapping) or not any(is_tensor(tensor) for _, tensor in tensors_in(batch, 0))

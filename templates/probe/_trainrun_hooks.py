@@ -7,31 +7,35 @@ import functools
 import importlib.util
 import os
 import sys
+import threading
 from typing import TYPE_CHECKING, Any, Callable
 
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+    from _trainrun_rank import Rank
+
 LOADER_MODULE = "torch.utils.data.dataloader"
-REPORTS = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "reports")
 
 
-def install() -> None:
-    sys.meta_path.insert(0, _Finder())
-    _mark("python")
+def install(home: str) -> None:
+    sys.meta_path.insert(0, _Finder(home))
+    _mark(home, "python")
 
 
-def _mark(name: str) -> None:
-    """Leaves an empty file that says how far the job got."""
-    with contextlib.suppress(OSError), open(os.path.join(REPORTS, name), "a"):
-        pass
+def _mark(home: str, name: str, text: str = "") -> None:
+    """Leaves a file that says how far the job got."""
+    with contextlib.suppress(OSError), open(f"{home}/reports/{name}", "w") as file:
+        file.write(text)
 
 
 class _Finder:
     """Finds the module as Python would have, and patches it once it has run."""
 
-    searching = False
+    def __init__(self, home: str) -> None:
+        self.home = home
+        self.searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name != LOADER_MODULE or self.searching:
@@ -48,23 +52,44 @@ class _Finder:
             def run_and_patch(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == LOADER_MODULE:
-                    with contextlib.suppress(Exception):
-                        _patch(module)
+                    self._patch(module)
 
             loader.exec_module = run_and_patch
         return spec
 
+    def _patch(self, module: Any) -> None:
+        _mark(self.home, "torch")
+        sys.path.append(f"{self.home}/probe")
+        try:
+            from _trainrun_rank import Rank
 
-def _patch(module: Any) -> None:
-    from _trainrun_rank import Rank
+            rank = Rank(f"{self.home}/reports", shortens=os.path.exists(f"{self.home}/shorten-epochs"))
+            _follow_iterators(module, rank)
+            _follow_pinning(module._utils.pin_memory, rank)
+            _observe(importlib.import_module("multiprocessing.queues").Queue, "get", rank.guarded(rank.dequeued))
+        except Exception as fault:
+            _mark(self.home, "failed", f"{type(fault).__name__} as it wrapped this PyTorch's DataLoader")
+        finally:
+            sys.path.pop()
 
-    _mark("torch")
-    rank = Rank(REPORTS)
+
+def _follow_iterators(module: Any, rank: Rank) -> None:
+    """A subclass may replace all of DataLoader's own methods, and still builds on this iterator."""
     iterator = module._BaseDataLoaderIter
+    fetch, next_index = iterator.__next__, iterator._next_index
     _observe(module.DataLoader, "__init__", rank.guarded(rank.built))
-    _observe(module.DataLoader, "__iter__", rank.guarded(rank.started), before=rank.guarded(rank.starting))
-    _observe(iterator, "_next_index", rank.guarded(rank.sampled))
-    fetch, received, ended = iterator.__next__, rank.guarded(rank.received), rank.guarded(rank.ended)
+    _observe(iterator, "__init__", rank.guarded(rank.started))
+    _observe(iterator, "_reset", rank.guarded(rank.restarted))
+    sampled, received, ended = rank.guarded(rank.sampled), rank.guarded(rank.received), rank.guarded(rank.ended)
+
+    @functools.wraps(next_index)
+    def _next_index(self: Any) -> Any:
+        # The epoch ends as it would have, with the workers' last batches delivered.
+        if rank.is_cut(self):
+            raise StopIteration
+        index = next_index(self)
+        sampled(self, index)
+        return index
 
     @functools.wraps(fetch)
     def __next__(self: Any) -> Any:
@@ -73,21 +98,39 @@ def _patch(module: Any) -> None:
         except StopIteration:
             ended(self)
             raise
-        received(self, batch)
+        received(self, batch, sys._getframe(1))
         return batch
 
-    iterator.__next__ = __next__
+    iterator._next_index, iterator.__next__ = _next_index, __next__
 
 
-def _observe(owner: type, name: str, after: Callable[..., None], before: Callable[..., None] | None = None) -> None:
+def _follow_pinning(module: Any, rank: Rank) -> None:
+    """The loop gets pinned copies, which no longer show what travelled."""
+    pin, inside, pinned = module.pin_memory, threading.local(), rank.guarded(rank.pinned)
+
+    @functools.wraps(pin)
+    def pin_memory(data: Any, *args: Any, **kwargs: Any) -> Any:
+        if getattr(inside, "batch", False):
+            return pin(data, *args, **kwargs)
+        inside.batch = True
+        try:
+            result = pin(data, *args, **kwargs)
+        finally:
+            inside.batch = False
+        pinned(data, result)
+        return result
+
+    module.pin_memory = pin_memory
+
+
+def _observe(owner: type, name: str, after: Callable[..., None]) -> None:
+    """`after` gets the object, and the call's first argument."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def observed(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if before is not None:
-            before(self)
         result = original(self, *args, **kwargs)
-        after(self, result)
+        after(self, args[0] if args else kwargs.get("loader"))
         return result
 
     setattr(owner, name, observed)

@@ -6,16 +6,11 @@ import sys
 import weakref
 from typing import Any
 
-from _trainrun_batch import is_tensor, storage_bytes, storage_of, tensors_in
+from _trainrun_batch import can_be_pinned, fields_in
+from _trainrun_epoch import Epoch
+from _trainrun_length import is_stream, lengths_of
 
 MOST_FOLLOWED = 32
-
-
-def length_of(sized: Any) -> int | None:
-    try:
-        return len(sized)
-    except (TypeError, NotImplementedError):
-        return None
 
 
 class Retention:
@@ -25,6 +20,7 @@ class Retention:
         self.followed: list[tuple[int, int, list[Any]]] = []
         self.peak = 0
         self.peak_at = 0
+        self.peak_in_pass = 0
         self.carried = 0
 
     def follow(self, batch: int, stands_for: int, storages: list[Any]) -> None:
@@ -32,7 +28,7 @@ class Retention:
         chosen = [*storages[:: 1 + len(storages) // MOST_FOLLOWED], storages[-1]]
         self.followed.append((batch, stands_for, [weak(storage) for storage in chosen]))
 
-    def count(self, latest: int) -> int:
+    def count(self, latest: int, in_pass: int) -> int:
         """Batches before the latest that are still alive. The loop's variable holds the latest in any case."""
         self.followed = [entry for entry in self.followed if not all(ref.expired() for ref in entry[2])]
         # A storage that comes again and again is one storage, not a leak.
@@ -40,7 +36,7 @@ class Retention:
         # Batches that were not looked at count as their neighbours did, once several in a row have stayed.
         alive = sum(earlier.values()) if len(earlier) > 2 else len(earlier)
         if alive > self.peak:
-            self.peak, self.peak_at = alive, latest
+            self.peak, self.peak_at, self.peak_in_pass = alive, latest, in_pass
         return alive
 
 
@@ -49,13 +45,14 @@ class Loader:
         self.site = site
         self.batches = 0
         self.inspected_at = 0
-        self.in_epoch = 0
         self.epochs = 0
+        self.finished_epochs = 0
         self.whole_epoch: int | None = None
         self.first_started: float | None = None
-        self.iterator: weakref.ref[Any] | None = None
+        self.iterators: weakref.WeakKeyDictionary[Any, Epoch] = weakref.WeakKeyDictionary()
         self.fields: dict[str, dict[str, Any]] = {}
         self.retention: dict[str, Retention] = {}
+        self.facts: dict[str, Any] = {"iterators": 1, "pinnable": True, "repeats": False, "longest_pass": 0}
         self.describe(loader)
 
     def describe(self, loader: Any) -> None:
@@ -66,59 +63,62 @@ class Loader:
         self.kind = (type(loader.dataset).__qualname__, self.batch_size, loader.num_workers)
         self.stacks = getattr(loader.collate_fn, "__name__", "") == "default_collate"
         inner = getattr(sampler, "sampler", loader.sampler)
+        self.sampler_id = id(loader._index_sampler)
+        samples, self.length = lengths_of(loader)
+        if self.length and not is_stream(loader) and not hasattr(loader._index_sampler, "__len__"):
+            self.facts["repeats"] = True
         self.arguments = {
             "num_workers": loader.num_workers,
             "prefetch_factor": getattr(loader, "prefetch_factor", None) or 2,
             "pin_memory": bool(loader.pin_memory),
             "persistent_workers": bool(getattr(loader, "persistent_workers", False)),
-            "dataset_length": length_of(loader.dataset),
-            "length": self._length(loader),
+            "dataset_length": samples,
+            "length": self.length,
             "default_collate": self.stacks,
-            "shuffled": "Random" in type(inner).__name__ or getattr(inner, "shuffle", None) is True,
+            "batched": sampler is None,
+            "shuffled": any(
+                "Random" in type(one).__name__ or getattr(one, "shuffle", None) is True
+                for one in (inner, loader.sampler, getattr(inner, "sampler", None))
+            ),
         }
 
-    def _length(self, loader: Any) -> int | None:
-        """len(loader) makes PyTorch remember an iterable dataset's length, and a custom sampler may shuffle in it."""
-        if isinstance(loader.dataset, sys.modules["torch.utils.data.dataset"].IterableDataset):
-            samples = length_of(loader.dataset)
-            return None if samples is None else -(-samples // self.batch_size)
-        with _RandomStateKept():
-            return length_of(loader.sampler if loader.batch_sampler is None else loader.batch_sampler)
+    def begin_epoch(self, iterator: Any) -> Epoch:
+        for name, alive in self.census(self.batches).items():
+            self.retention[name].carried = max(alive, self.retention[name].carried)
+        self.epochs += 1
+        in_flight = self.arguments["num_workers"] * self.arguments["prefetch_factor"]
+        epoch = self.iterators[iterator] = Epoch(self.finished_epochs, in_flight)
+        return epoch
 
-    def is_open(self) -> bool:
-        """Whether its queue may hold batches."""
-        iterator = self.iterator() if self.iterator else None
-        alive = iterator is not None and not getattr(iterator, "_shutdown", False)
-        return alive and self.in_epoch < (self.arguments["length"] or sys.maxsize)
+    def end_epoch(self, epoch: Epoch) -> None:
+        if epoch.is_over:
+            return
+        epoch.is_over = True
+        self.finished_epochs += 1
+        if not epoch.is_cut:
+            self.whole_epoch = max(epoch.count, self.whole_epoch or 0)
+
+    def open_iterators(self) -> int:
+        """Those whose queues may hold batches."""
+        return sum(not (epoch.is_over or getattr(one, "_shutdown", False)) for one, epoch in self.iterators.items())
 
     def census(self, latest: int) -> dict[str, int]:
-        return {name: retention.count(latest) for name, retention in self.retention.items()}
+        position = max((epoch.count for epoch in self.iterators.values()), default=0)
+        return {name: retention.count(latest, position) for name, retention in self.retention.items()}
 
-    def inspect(self, batch: Any) -> None:
+    def keeps_more(self, epoch: Epoch) -> bool:
+        return any(one.peak >= 3 and one.peak_in_pass > epoch.count * 0.6 for one in self.retention.values())
+
+    def varies(self) -> bool:
+        return any(field["least_bytes"] < field["bytes"] for field in self.fields.values())
+
+    def inspect(self, batch: Any, before_pinning: dict[str, dict[str, Any]] | None = None) -> int:
+        """Returns the batch's bytes."""
         self.census(self.batches - 1)
-        fields: dict[str, dict[str, Any]] = {}
-        storages: dict[str, list[Any]] = {}
-        seen: set[int] = set()
-        for name, tensor in tensors_in(batch, self.batch_size):
-            if is_tensor(tensor):
-                if tensor.device.type != "cpu" or str(tensor.layout) != "torch.strided":
-                    continue
-                storage = storage_of(tensor)
-                if storage._cdata in seen:
-                    continue
-                seen.add(storage._cdata)
-                storages.setdefault(name, []).append(storage)
-                size, own = storage_bytes(storage), tensor.numel() * tensor.element_size()
-            else:
-                size = own = int(tensor.nbytes)
-            field = fields.setdefault(name, {"count": 0, "bytes": -1})
-            field["count"] += 1
-            if size > field["bytes"]:
-                dtype = str(tensor.dtype).replace("torch.", "")
-                field.update(
-                    bytes=size, own_bytes=own, shape=list(tensor.shape), dtype=dtype, array=not is_tensor(tensor)
-                )
-        self._merge(fields)
+        fields, storages = fields_in(batch, self.batch_size)
+        if self.batches == 1 and self.arguments["pin_memory"]:
+            self.facts["pinnable"] = can_be_pinned(batch)
+        self._merge(before_pinning if before_pinning and before_pinning.keys() == fields.keys() else fields)
         # Without workers, any other collate may hand out the dataset's own tensors, which live on anyway.
         if self.arguments["num_workers"] or self.stacks:
             for name, found in storages.items():
@@ -126,25 +126,30 @@ class Loader:
                     self.batches, self.batches - self.inspected_at, found
                 )
         self.inspected_at = self.batches
+        return _bytes_of(fields)
 
     def _merge(self, fields: dict[str, dict[str, Any]]) -> None:
         """Keeps the largest of each field. Of two batches that are laid out differently, it keeps the larger."""
+        fields = {name: {**field, "least_bytes": field["bytes"]} for name, field in fields.items()}
         if not (fields.keys() <= self.fields.keys() or fields.keys() >= self.fields.keys()):
-            self.fields = max(self.fields, fields, key=lambda some: sum(f["count"] * f["bytes"] for f in some.values()))
+            self.fields = max(self.fields, fields, key=_bytes_of)
             return
         for name, field in fields.items():
             known = self.fields.get(name, field)
             self.fields[name] = {
                 **max(known, field, key=lambda f: f["bytes"]),
                 "count": max(known["count"], field["count"]),
+                "least_bytes": min(known["least_bytes"], field["bytes"]),
             }
 
     def report(self) -> dict[str, Any]:
         kept = {
-            name: {"peak": r.peak, "peak_at": r.peak_at, "carried": r.carried} for name, r in self.retention.items()
+            name: {"peak": r.peak, "peak_at": r.peak_at, "peak_in_pass": r.peak_in_pass, "carried": r.carried}
+            for name, r in self.retention.items()
         }
         return {
             **self.arguments,
+            **self.facts,
             "batch_size": self.batch_size,
             "batches": self.batches,
             "inspected_at": self.inspected_at,
@@ -154,18 +159,5 @@ class Loader:
         }
 
 
-class _RandomStateKept:
-    """Undoes whatever the script's own code draws from the global generators."""
-
-    def __enter__(self) -> None:
-        owners = [
-            ("random", "getstate", "setstate"),
-            ("numpy.random", "get_state", "set_state"),
-            ("torch", "get_rng_state", "set_rng_state"),
-        ]
-        loaded = [(sys.modules[name], get, put) for name, get, put in owners if name in sys.modules]
-        self.saved = [(getattr(module, put), getattr(module, get)()) for module, get, put in loaded]
-
-    def __exit__(self, *_: object) -> None:
-        for put, state in self.saved:
-            put(state)
+def _bytes_of(fields: dict[str, dict[str, Any]]) -> int:
+    return sum(field["count"] * field["bytes"] for field in fields.values())

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import json
 import os
 import sys
 import time
 import weakref
+from types import FrameType
 from typing import Any, Callable
 
-from _trainrun_batch import held_by, is_tensor, storage_bytes, storage_of
+from _trainrun_batch import fields_in, held_by, is_tensor, storage_bytes, storage_of
+from _trainrun_epoch import Epoch
 from _trainrun_loader import Loader
+from _trainrun_shorten import bring_validation_forward, expects_an_end, wrap_repeating
+from _trainrun_usage import kibibytes, private_memory, shm_used, wait_for_still_shm
 
 # The first batches are always looked at. After that the probe has some seconds' credit, and a share of the time.
 ALWAYS = 24
@@ -22,8 +25,9 @@ REPORT_SECONDS = 1.0
 
 
 class Rank:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, shortens: bool) -> None:
         self.folder = folder
+        self.shortens = shortens
         self._reset()
         os.register_at_fork(after_in_child=self._reset_in_child)
         atexit.register(self.guarded(self.write))
@@ -32,7 +36,8 @@ class Rank:
         self.loaders: list[Loader] = []
         self.records: weakref.WeakKeyDictionary[Any, Loader] = weakref.WeakKeyDictionary()
         self.built_at: dict[Loader, float] = {}
-        self.starting_now: Loader | None = None
+        self.before_pinning: dict[int, dict[str, dict[str, Any]]] = {}
+        self.dequeues = 0
         self.facts: dict[str, Any] = {"overlap": False, "memory": 0, "worker_memory": 0, "cache": {}, "faults": []}
         self.rest_until = 0.0  # The time by which the probe will have earned what it has spent.
         self.written_at = 0.0
@@ -50,6 +55,7 @@ class Rank:
                 observer(*args)
             except Exception as fault:  # The message could hold data, so only its kind is kept.
                 self.facts["faults"] = sorted({*self.facts["faults"], f"{type(fault).__name__} in {observer.__name__}"})
+                self.written_at = 0.0
 
         return run
 
@@ -59,15 +65,31 @@ class Rank:
         self.loaders.append(record)
         self.write()
 
-    def starting(self, loader: Any) -> None:
+    def started(self, iterator: Any, loader: Any) -> None:
         record = self.records.get(loader) or Loader(loader, ())
+        if record.sampler_id != id(loader._index_sampler):
+            record.describe(loader)
         if record.first_started is None:
             record = self._first_start(loader, record)
-        for name, alive in record.census(record.batches).items():
-            record.retention[name].carried = max(alive, record.retention[name].carried)
-        record.in_epoch = 0
-        record.epochs += 1
-        self.starting_now = record
+        self.records[iterator] = record
+        record.begin_epoch(iterator)
+        if record.facts["repeats"]:
+            wrap_repeating(type(loader), self._begin_counted_epoch)
+        self.write()
+
+    def restarted(self, iterator: Any, _: Any) -> None:
+        record = self.records.get(iterator)
+        if record is not None and record.iterators[iterator].count > 0:
+            record.begin_epoch(iterator)
+
+    def _begin_counted_epoch(self, loader: Any) -> Callable[[], bool]:
+        record = self.records.get(loader)
+        if record is None:
+            return lambda: False
+        record.facts["counts_epochs"] = True
+        for iterator in list(record.iterators):
+            self.restarted(iterator, None)
+        return lambda: any(epoch.is_cut for epoch in record.iterators.values())
 
     def _first_start(self, loader: Any, record: Loader) -> Loader:
         built_at = self.built_at.pop(record, time.monotonic())
@@ -80,14 +102,8 @@ class Rank:
         record = self.records[loader] = earlier or record
         record.first_started = record.first_started or time.monotonic()
         self.facts.setdefault("since", time.time())
-        self.facts.setdefault("shm_before", _shm_used())
+        self.facts.setdefault("shm_before", shm_used())
         self.facts["memory"] = max(self.facts["memory"], self._own_memory())
-        if loader.num_workers:
-            multiprocessing = sys.modules["multiprocessing"]
-            # Asking without allow_none would fix the method, and a later set_start_method would fail.
-            default = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-            context = loader.multiprocessing_context
-            self.facts["start_method"] = context.get_start_method() if context else default
         if earlier is None:
             self.guarded(self._note_cache)(loader.dataset)
         return record
@@ -103,64 +119,92 @@ class Rank:
                     kind = "shared" if held.is_shared() else "tensors"
                     self.facts["cache"][f"{kind} {storage._cdata}"] = storage_bytes(storage)
 
-    def started(self, loader: Any, iterator: Any) -> None:
-        record = self.records[loader]
-        record.iterator = weakref.ref(iterator)
-        self.records[iterator] = record
-        self.starting_now = None
-        self.write()
+    def is_cut(self, iterator: Any) -> bool:
+        record = self.records.get(iterator)
+        epoch = record.iterators.get(iterator) if record and "counts_epochs" not in record.facts else None
+        return epoch is not None and epoch.is_cut
 
     def sampled(self, iterator: Any, index: Any) -> None:
-        record = self.records.get(iterator) or self.starting_now
+        record = self.records.get(iterator)
         if record is not None and iterator._auto_collation and hasattr(index, "__len__"):
             record.batch_size = max(record.batch_size, len(index))
 
-    def received(self, iterator: Any, batch: Any) -> None:
+    def pinned(self, batch: Any, copy: Any) -> None:
+        sizes = [record.batch_size for record in self.loaders if record.batches < ALWAYS and record.open_iterators()]
+        if sizes and len(self.before_pinning) < 1000:
+            self.before_pinning[id(copy)] = fields_in(batch, sizes[-1])[0]
+
+    def dequeued(self, _queue: Any, _: Any) -> None:
+        """Without a DataLoader, batches may come through a queue of the script's own."""
+        self.dequeues += 1
+        if self.dequeues == 3 and not self.loaders and sys.modules["multiprocessing"].current_process().daemon is False:
+            wait_for_still_shm()
+
+    def received(self, iterator: Any, batch: Any, caller: FrameType) -> None:
         record = self.records.get(iterator)
         if record is None:
             return
+        epoch = record.iterators[iterator]
         record.batches += 1
-        record.in_epoch += 1
-        if record.in_epoch == record.arguments["length"]:  # A loop that knows the length may never ask for more.
-            record.whole_epoch = max(record.in_epoch, record.whole_epoch or 0)
+        epoch.received(iterator, record.length)
+        record.facts["longest_pass"] = max(record.facts["longest_pass"], epoch.count)
+        if epoch.count > (record.length or sys.maxsize) and iterator._dataset_kind == 0:
+            record.facts["repeats"], epoch.is_over = True, False
         start = time.monotonic()
-        if start < self.rest_until and record.batches > ALWAYS:
-            return
-        spent = time.thread_time()
-        if any(other is not record and other.is_open() for other in self.loaders):
-            self.facts["overlap"] = True
-        record.inspect(batch)
-        if record.batches in (2, ALWAYS):
-            self._note_workers(iterator)
-        if record.batches <= 4 or start - self.written_at > REPORT_SECONDS:
+        if start >= self.rest_until or record.batches <= ALWAYS:
+            spent = time.thread_time()
+            self._inspect(record, iterator, batch)
+            if record.batches > ALWAYS:
+                self.rest_until = max(self.rest_until, start - CREDIT / DUTY) + (time.thread_time() - spent) / DUTY
+        if epoch.marks and epoch.marks[-1]["at"] == epoch.count:
+            record.facts["climbs"] = epoch.climbs()
+        if self.shortens and not epoch.is_cut:
+            self._shorten(record, epoch, iterator, caller)
+        # A loop that knows the length may never ask for more.
+        if epoch.count == (epoch.ends_at or record.length):
+            record.end_epoch(epoch)
+        if record.batches <= 4 or epoch.is_over or start - self.written_at > REPORT_SECONDS:
             self.write()
-        if record.batches > ALWAYS:
-            self.rest_until = max(self.rest_until, start - CREDIT / DUTY) + (time.thread_time() - spent) / DUTY
+
+    def _inspect(self, record: Loader, iterator: Any, batch: Any) -> None:
+        epoch = record.iterators[iterator]
+        if any(other is not record and other.open_iterators() and not other.facts["repeats"] for other in self.loaders):
+            self.facts["overlap"] = True
+        record.facts["iterators"] = max(record.facts["iterators"], record.open_iterators())
+        epoch.largest = max(epoch.largest, record.inspect(batch, self.before_pinning.pop(id(batch), None)))
+        for worker in getattr(iterator, "_workers", [])[:1] if record.batches in (1, 2, ALWAYS) else ():
+            self.facts["start_method"] = worker._popen.method
+            self.facts["worker_memory"] = max(self.facts["worker_memory"], private_memory(worker.pid))
+
+    def _shorten(self, record: Loader, epoch: Epoch, iterator: Any, caller: FrameType) -> None:
+        in_step = int(os.environ.get("WORLD_SIZE") or _ranks()["world"] or 1) > 1
+        if not epoch.has_shown_enough(record.length, in_step, record.keeps_more(epoch), record.varies()):
+            return
+        is_counted = "counts_epochs" in record.facts
+        last = epoch.count if is_counted else getattr(iterator, "_send_idx", epoch.count)
+        if (record.length or sys.maxsize) <= last or not (is_counted or expects_an_end(caller)):
+            return
+        # A loop over a sampler that never ends may take its end for the end of training.
+        if record.facts["repeats"] and not is_counted:
+            return
+        epoch.is_cut, epoch.ends_at, record.facts["cut"] = True, last, True
+        bring_validation_forward(caller, epoch.count, last, record.length)
 
     def ended(self, iterator: Any) -> None:
         record = self.records.get(iterator)
-        if record is not None and record.iterator is not None:
-            record.whole_epoch = max(record.in_epoch, record.whole_epoch or 0)
-            record.iterator = None
+        if record is not None:
+            record.end_epoch(record.iterators[iterator])
             record.census(record.batches)
             self.write()
 
-    def _note_workers(self, iterator: Any) -> None:
-        for worker in getattr(iterator, "_workers", [])[:1]:
-            with contextlib.suppress(OSError):
-                status = _kibibytes(f"/proc/{worker.pid}/smaps_rollup")
-                self.facts["worker_memory"] = max(
-                    self.facts["worker_memory"], min(status["Private_Dirty"], status["Anonymous"])
-                )
-
     def _own_memory(self) -> int:
         """The process's peak, less what is files or shared."""
-        status = _kibibytes("/proc/self/status")
+        status = kibibytes("/proc/self/status")
         self.most_shared = max(self.most_shared, status["RssShmem"])
         return max(status["RssAnon"], status["VmHWM"] - status["RssFile"] - self.most_shared)
 
     def write(self) -> None:
-        if not self.loaders:
+        if not self.loaders and not self.facts["faults"]:
             return
         self.written_at = time.monotonic()
         self.facts["memory"] = max(self.facts["memory"], self._own_memory())
@@ -190,7 +234,7 @@ class Rank:
 
 
 def _is_rebuilt(old: Loader, new: Loader, built_at: float) -> bool:
-    if old.first_started is None or old.first_started > built_at or old.kind != new.kind or old.is_open():
+    if old.first_started is None or old.first_started > built_at or old.kind != new.kind or old.open_iterators():
         return False
     same_length = old.arguments["dataset_length"] == new.arguments["dataset_length"]
     return same_length or (old.site == new.site and old.loader() is None)
@@ -212,14 +256,3 @@ def _ranks() -> dict[str, int | None]:
         "local_ranks": int(local) if local.isdigit() else None,
         "world": distributed.get_world_size() if distributed is not None and ready else None,
     }
-
-
-def _shm_used() -> int:
-    shm = os.statvfs("/dev/shm")
-    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize
-
-
-def _kibibytes(path: str) -> dict[str, int]:
-    with open(path) as file:
-        rows = [line.split() for line in file]
-    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows if row[-1:] == ["kB"]}

@@ -5,19 +5,25 @@ import importlib.util
 import os
 import sys
 
+HOME = "/.trainrun"
+
 
 def _start_probe() -> None:
+    # A copy of this file stands where Python looks without PYTHONPATH, and must find the rest.
+    sys.path.append(HOME + "/probe")
     try:
         import _trainrun_hooks
 
-        _trainrun_hooks.install()
-    except Exception:  # The script must run whatever happens to the probe.
-        return
+        _trainrun_hooks.install(HOME)
+    except Exception as fault:  # The script must run whatever happens to the probe.
+        with open(HOME + "/reports/failed", "w") as file:
+            file.write(type(fault).__name__ + " as it started, under Python " + sys.version.split()[0])
+    finally:
+        sys.path.pop()
 
 
 def _run_the_images_own() -> None:
-    here = os.path.dirname(os.path.abspath(__file__))
-    elsewhere = [folder for folder in sys.path if os.path.abspath(folder) != here]
+    elsewhere = [folder for folder in sys.path if not os.path.exists(os.path.join(folder, ".trainrun-probe"))]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
     if spec is not None and spec.loader is not None:
         module = importlib.util.module_from_spec(spec)

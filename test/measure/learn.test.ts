@@ -1,25 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { REMOVE, Replace } from '../../src/base/data.js';
-import { learn, progressOf } from '../../src/measure/learn.js';
+import { learn } from '../../src/measure/learn.js';
 import { codesOf } from '../support/cli.js';
 import { GiB, jobWith, MiB } from '../support/jobs.js';
+import { field, loader, rank } from '../support/reports.js';
 
-const field = (more) => ({
-  ...{ name: 'x', count: 1, bytes: 3200, own_bytes: 3200, shape: [8, 100], dtype: 'float32', array: false, kept: null },
-  ...more,
-});
-const loader = (more) => ({
-  ...{ batch_size: 8, num_workers: 2, prefetch_factor: 2, pin_memory: false, persistent_workers: false },
-  ...{ dataset_length: 800, length: 100, whole_epoch: 100, default_collate: true, shuffled: true },
-  ...{ batches: 100, inspected_at: 100, epochs: 1, fields: [field()] },
-  ...more,
-});
-const rank = (more) => ({
-  ...{ since: 0, until: 10, overlap: false, memory: 200 * MiB, worker_memory: 20 * MiB, faults: [] },
-  ...{ cache: { tensors: 0, arrays: 0, shared: 0 }, sharing_strategy: 'file_descriptor', start_method: 'fork' },
-  loaders: [loader()],
-  ...more,
-});
 const measured = (processes, known = [], ended = true) => learn({ processes }, known, { ended, epochs: 1 });
 const ofLoader = (more) => measured([rank({ loaders: [loader(more)] })]);
 
@@ -93,7 +78,7 @@ describe('a sample', () => {
     });
     expect([result.patch.loaders.train.keep, codesOf(result)]).toMatchObject([
       new Replace({ batches: 'epoch' }),
-      ['leak', 'partial'],
+      ['leak'],
     ]);
   });
 });
@@ -123,7 +108,51 @@ describe('of two loaders', () => {
   });
 });
 
-test("progress is the slowest rank's", () => {
-  const processes = [90, 7].map((batches) => rank({ local_ranks: 2, loaders: [loader({ batches })] }));
-  expect(progressOf({ processes }).batches).toBe(7);
+test.each([
+  ['four crops of each sample', { shape: [32, 25] }, {}, '4x25 float32'],
+  ['graphs that are joined', { shape: [2, 400] }, {}, '2x50 float32'],
+  ['batch_size=None', {}, { batch_size: 1, batched: true }, '8x100 float32'],
+])('a field of %s keeps its shape', (_, own, more, x) =>
+  expect(ofLoader({ ...more, fields: [field(own)] }).patch.loaders.train.sample).toEqual(new Replace({ x })),
+);
+
+test('a second iterator, a sampler that repeats, and batches that cannot be pinned reach the config', () => {
+  const result = ofLoader({ iterators: 2, repeats: true, pin_memory: true, pinnable: false });
+  expect([result.patch.loaders.train, codesOf(result)]).toMatchObject([
+    { iterators: 2, repeats: true, pin_memory: false },
+    ['not_pinned'],
+  ]);
+});
+
+describe('an epoch that was cut short', () => {
+  const CUT = {
+    cut: true,
+    whole_epoch: null,
+    length: 1000,
+    longest_pass: 40,
+    batches: 60,
+    inspected_at: 60,
+    epochs: 3,
+  };
+  const kept = (peak, peak_in_pass) => [field({ kept: { peak, peak_at: peak_in_pass, peak_in_pass, carried: 0 } })];
+
+  test.each([
+    ['every batch', kept(39, 40), 'epoch'],
+    ['every fifth', kept(7, 38), 211],
+    ['a window', kept(9, 10), 10],
+  ])('scales %s that is kept to its true length', (_, fields, batches) => {
+    const result = ofLoader({ ...CUT, fields });
+    expect([result.patch.loaders.train.keep.value.batches, codesOf(result).includes('shortened')]).toEqual([
+      batches,
+      true,
+    ]);
+  });
+
+  test('projects batches that grow, and says so', () => {
+    const result = ofLoader({ ...CUT, climbs: { batch: 40 }, fields: [field({ least_bytes: 1600 })] });
+    expect([result.patch.loaders.train.sample, codesOf(result, 'warning')]).toEqual([
+      new Replace({ x: '6400 bytes' }),
+      ['growing'],
+    ]);
+  });
 });

@@ -3,12 +3,16 @@
 import collections
 import dataclasses
 import random
+import sys
+import time
 import unittest
 
 import torch
 import torch.multiprocessing.reductions
-from _trainrun_batch import held_by, tensors_in
+from _trainrun_batch import can_be_pinned, held_by, tensors_in
+from _trainrun_epoch import Epoch
 from _trainrun_loader import Loader
+from _trainrun_shorten import expects_an_end
 from torch.utils.data import DataLoader, IterableDataset
 
 
@@ -86,9 +90,48 @@ class Datasets(unittest.TestCase):
                 return iter(())
 
             def __len__(self):
-                random.random()
+                own.random()
                 return 7
 
-        before = random.getstate()
+        own = random.Random(0)
         self.assertEqual(Loader(DataLoader(range(9), batch_sampler=Shuffling()), ()).arguments["length"], 7)
-        self.assertEqual(random.getstate(), before)
+        self.assertEqual(own.getstate(), random.Random(0).getstate())
+
+    def test_a_class_of_the_scripts_own_is_not_pinned(self):
+        boxed = dataclasses.make_dataclass("Boxed", ["x"])(torch.ones(1))
+        self.assertEqual([can_be_pinned(one) for one in (boxed, [boxed], {"x": [boxed.x, "a"]})], [False, False, True])
+
+
+class Shortening(unittest.TestCase):
+    def test_is_only_for_a_loop_that_expects_an_end(self):
+        class Asking:
+            def __iter__(self):
+                return self
+
+            def __next__(self):
+                return expects_an_end(sys._getframe(1))
+
+        def looped():
+            for _, answer in enumerate(Asking()):
+                return answer
+
+        def guarded():
+            try:
+                return next(Asking())
+            except StopIteration:
+                return None
+
+        self.assertEqual([looped(), guarded(), (lambda: next(Asking()))()], [True, True, False])
+
+    def test_goes_by_counts_alone_among_ranks(self):
+        epoch = Epoch(0, 4)
+        epoch.count, epoch.began = 32, time.monotonic()
+        self.assertEqual([epoch.has_shown_enough(1000, ranks, True, False) for ranks in (True, False)], [True, False])
+
+    def test_a_climb_is_steady_and_a_jump_is_not(self):
+        epoch = Epoch(0, 4)
+        epoch.marks = [
+            {"at": at, "shm": at * 2**20, "memory": 2**30 * (at > 8), "nofile": 9, "maps": 9, "batch": 9}
+            for at in (8, 16, 24, 32)
+        ]
+        self.assertEqual(epoch.climbs(), {"shm": 2**20})

@@ -26,7 +26,7 @@ test.each([
   ],
 ])('a loop that keeps %s', (_, found, expected) => expect({ found }).toMatchObject({ found: expected }));
 
-test('a report that the job has damaged is left out', () => {
+test('a report that the job has damaged is left out, and is a failure', () => {
   expect(
     reportsOf(
       new Map([
@@ -35,5 +35,5 @@ test('a report that the job has damaged is left out', () => {
         ['2.json', '{"loaders": 3}'],
       ]),
     ),
-  ).toEqual({ sawPython: true, sawTorch: false, processes: [] });
+  ).toEqual({ sawPython: true, failure: 'it wrote a report that cannot be read', processes: [] });
 });

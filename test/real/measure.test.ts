@@ -12,7 +12,7 @@ const measured = (sandbox, image = images.new, more = []) =>
   sandbox.json(['measure', '--image', image, ...more, '--', 'python', 'train.py']);
 const ENDLESS = {
   'train.py':
-    'import time, torch\nfor _ in torch.utils.data.DataLoader(range(10**6), num_workers=1):\n print("step"); time.sleep(0.2)',
+    'import time, torch\nwhile True:\n for _ in torch.utils.data.DataLoader(range(10**6), num_workers=1):\n  print("step"); time.sleep(0.2)',
 };
 
 describe.skipIf(lacks('docker'))('measure', () => {
@@ -88,20 +88,15 @@ describe.skipIf(lacks('docker'))('measure', () => {
       'lib/sitecustomize.py': 'MARK = "own"',
       'lib/on_path.py': 'NAME = "found"',
     });
-    await sandbox.dockerRun(
-      '-v',
-      `${sandbox.folder}:/workspace`,
-      '-w',
-      '/workspace',
-      '-e',
+    const mounted = ['-v', `${sandbox.folder}:/workspace`, '-w', '/workspace', '-e', 'PYTHONPATH=lib'];
+    await sandbox.dockerRun(...mounted, '-e', 'RESULT=plain', images.new, 'python', 'train.py');
+    const result = await measured(sandbox, images.new, [
+      '--live-mounts',
+      '--env',
       'PYTHONPATH=lib',
-      '-e',
-      'RESULT=plain',
-      images.new,
-      'python',
-      'train.py',
-    );
-    const result = await measured(sandbox, images.new, ['--env', 'PYTHONPATH=lib', '--env', 'RESULT=probed']);
+      '--env',
+      'RESULT=probed',
+    ]);
     expect([sandbox.read('probed'), sandbox.read('plain')]).toEqual([
       sandbox.read('plain'),
       expect.stringMatching(/^False own found \d/),
@@ -111,9 +106,7 @@ describe.skipIf(lacks('docker'))('measure', () => {
 
   test.each([
     [['sh', '-c', 'echo said'], /no Python started/],
-    [['python', '-c', 'import torch; print("said")'], /built no DataLoader/],
     [['python', '-c', 'print("said"); 1/0'], /ZeroDivisionError[\s\S]*exit code 1 before its first batch/],
-    [['python', '-c', 'print("said"); import time; time.sleep(999)'], /no DataLoader was built in 20 seconds/],
   ])('%j gets a plain message, with its output', async (command, words) => {
     const sandbox = new EngineSandbox();
     const { code, stderr } = await sandbox.trainrun([

@@ -277,7 +277,7 @@ describe('fit', () => {
     });
     fc.assert(
       fc.property(knobs, traits, limits, (base, trait, fixed) => {
-        const job = jobOf(base, trait, { limits: fixed });
+        const job = jobOf(base, trait, { limits: fixed, model_memory: '2g' });
         for (const option of fit(job).options) {
           const loaders = job.loaders.map((loader) => {
             const { num_workers, prefetch_factor, batch_size } =

@@ -13,6 +13,7 @@ export class MemoryRuntime {
   remote = false;
   timeoutSeconds = 30;
   missingGpuFix = 'give it a GPU';
+  scratchMount = async () => undefined;
   host = { memory: 2 ** 36, cpus: 8 };
   instances = [];
   sidecars = [];
@@ -102,6 +103,8 @@ class MemoryInstance {
   waitForExit = (seconds) => this.runtime.clock.sleep(seconds, this.ended.signal);
   log = () => this.readerOf(() => this.behaviour.prints);
   wasStopped = async () => false;
+  async observe() {}
+
   readFolder = async () => this.behaviour.reports;
   copyCommand = (name, path) => `copy ${name} ${path}`;
   writtenFiles = async (isWanted) => ({ paths: this.behaviour.files.filter(isWanted), complete: true });
@@ -147,7 +150,9 @@ class MemoryInstance {
       labels,
       state: async () => ({ running: !this.exit, startedAt }),
       log: () => this.readerOf(text),
-      readFolder: async () => new Map([['history', text()]]),
+      async observe() {}
+
+  readFolder: async () => new Map([['history', text()]]),
       async remove() {
         runtime.sidecars = runtime.sidecars.filter((one) => one !== sidecar);
       },

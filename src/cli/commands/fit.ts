@@ -70,8 +70,8 @@ function formatFit({ colors }: Output, job: Job, { loader, options }: Fit): stri
 }
 
 function argumentsOf({ batch_size, num_workers, prefetch_factor }: LoaderSettings, job: Job, name: string): string {
-  const persistent = job.loaders.find((loader) => loader.name === name)?.persistent_workers;
+  const { persistent_workers: persistent, batched } = job.loaders.find((loader) => loader.name === name) ?? {};
   const rest =
     num_workers > 0 ? `, prefetch_factor=${prefetch_factor}` : persistent ? ', persistent_workers=False' : '';
-  return `batch_size=${batch_size}, num_workers=${num_workers}${rest}`;
+  return `batch_size=${batched ? 'None' : batch_size}, num_workers=${num_workers}${rest}`;
 }

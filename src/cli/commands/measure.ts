@@ -1,10 +1,11 @@
 import { type Data, patched } from '../../base/data.js';
-import { hasErrors, info } from '../../base/finding.js';
+import { failure, hasErrors, info } from '../../base/finding.js';
 import { WriteLog } from '../../base/state.js';
 import { writeFiles } from '../../base/write-files.js';
 import { draftData, provisionalJob } from '../../config/draft.js';
 import { jobOf } from '../../config/parse.js';
 import { configLines, configText, configWrite } from '../../config/write.js';
+import { outgrown } from '../../measure/measurement.js';
 import { measureJob } from '../../run/measure.js';
 import type { RunEvent } from '../../run/session.js';
 import { plan } from '../../sizing/plan.js';
@@ -13,7 +14,8 @@ import { requireImage } from '../../targets/target.js';
 import type { Action, EngineOptions } from '../context.js';
 import { countFlag, durationFlag } from '../flag-values.js';
 import type { JobOptions } from '../job-flags.js';
-import { loadDraft, shown } from '../load-job.js';
+import { loadDraft, loadJob, shown } from '../load-job.js';
+import { formatDiff, unifiedDiff } from '../output/diff.js';
 import { formatPlan } from '../output/plan-table.js';
 import { openSession } from '../session.js';
 
@@ -22,6 +24,8 @@ interface Options extends JobOptions, EngineOptions {
   batches?: string;
   timeout?: string;
   verbose?: boolean;
+  check?: boolean;
+  liveMounts?: boolean;
 }
 
 export const measure: Action<Options> = async (context, options) => {
@@ -29,8 +33,12 @@ export const measure: Action<Options> = async (context, options) => {
   const limits = {
     batches: countFlag('--batches', options.batches, 1),
     seconds: durationFlag('--timeout', options.timeout),
+    liveMounts: options.liveMounts,
   };
+  if (options.check && options.write)
+    throw failure('usage', '--check writes nothing, and --write does', 'give one of them');
   const saved = loadDraft(context, options, { workspace: true, mayCreate: true });
+  const savedJob = options.check ? loadJob(context, options).job : undefined;
   const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
   const toRun = { ...saved, overrides: [...saved.overrides, command] };
   const before = provisionalJob(toRun);
@@ -48,7 +56,11 @@ export const measure: Action<Options> = async (context, options) => {
   const job = jobOf(draft.config, draft.overrides);
   const planned = plan(job);
   // The measurement shows how the ranks are started.
-  const findings = [...measured.findings, ...planned.findings.filter(({ code }) => code !== 'no_launcher')];
+  const ofPlan = planned.findings.filter(({ code }) => code !== 'no_launcher');
+  const findings = [...measured.findings, ...(savedJob ? outgrown(savedJob, job) : ofPlan)];
+  const path = shown(context, draft.path);
+  const text = configText(draft, measured.guessed);
+  const diff = draft.config && draft.config.text !== text ? unifiedDiff(path, draft.config.text, text) : '';
 
   if (options.json) {
     terminal.json({
@@ -57,14 +69,18 @@ export const measure: Action<Options> = async (context, options) => {
       limits: planned.limits,
       batches: planned.batches,
       findings,
+      diff,
     });
+  } else if (savedJob) {
+    if (hasErrors(findings)) terminal.print(formatDiff(terminal.out, diff));
+    terminal.report(findings);
+    if (!hasErrors(findings)) terminal.remark('fresh', `${path} covers the script`);
   } else {
-    terminal.print(`${configLines(patched({}, measured.patch) as Data, measured.guessed).join('\n')}\n`);
+    const lines = configLines(patched({}, measured.patch) as Data, measured.guessed).join('\n');
+    terminal.print(`${diff ? formatDiff(terminal.out, diff) : lines}\n`);
     terminal.print(formatPlan(terminal.out, job, { ...planned, findings }, { brief: true }));
   }
-  const path = shown(context, draft.path);
   if (options.write) {
-    const text = configText(draft, measured.guessed);
     writeFiles([configWrite(draft, text)]);
     new WriteLog(context.env).remember(draft.path, text, 'measure');
     terminal.report(secretNotes(draft.secrets));
@@ -72,7 +88,7 @@ export const measure: Action<Options> = async (context, options) => {
       'wrote',
       `${path}${Object.keys(job.outputs).length > 0 ? '; trainrun emit refreshes its outputs' : ''}`,
     );
-  } else if (!options.json) {
+  } else if (!options.json && !savedJob) {
     terminal.report([info('not_written', `${path} was not changed`, 'add --write to save this')]);
   }
   return Number(hasErrors(findings));

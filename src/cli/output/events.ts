@@ -43,11 +43,15 @@ export function eventRenderer(terminal: Terminal): (event: RunEvent) => void {
       ),
     removed: ({ run }) => terminal.remark('removed', run),
     set_aside: (aside) => terminal.remark('kept', describeSetAside(aside)),
-    measuring: ({ command, writableMounts }) =>
+    measuring({ command, writableMounts, live }) {
+      const writes = live
+        ? `it really writes to its mounts (${writableMounts.join(', ')})`
+        : 'what it writes does not reach your files';
       terminal.remark(
         'note',
-        `your script really runs now, briefly: ${formatCommand(command ?? []) || "the image's command"}\nit can write to its mounts${writableMounts.length > 0 ? ` (${writableMounts.join(', ')})` : ', though it has no writable one'}, and use the network`,
-      ),
+        `your script really runs now, briefly: ${formatCommand(command ?? []) || "the image's command"}\n${writes}. It can use the network; experiment trackers are off unless you set their mode`,
+      );
+    },
     measure_progress({ batches, wanted }) {
       bar ??= progress(terminal, 'batches');
       bar.update(

@@ -21,6 +21,8 @@ export function takeDefaults(answers: Answers, name: string, templates: string):
     answers.set(existsSync(join(folder, 'Dockerfile')) ? { build: '.' } : { image: DEFAULTS.image });
   }
   if (!config) answers.set({ command: unless(DEFAULTS.command, 'command') });
+  // The script has no DataLoader, and was sized from its use.
+  if (answers.at('loaders') === undefined && answers.at('extra') !== undefined) return;
   if (answers.at('loaders', name, 'sample') === undefined)
     answers.set(presetUnder(answers, name, DEFAULTS.preset, templates));
   answers.set({

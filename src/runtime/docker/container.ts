@@ -9,6 +9,7 @@ import { MiB } from '../../base/units.js';
 import type { FileToAdd, Labels } from '../runtime.js';
 import { type Client, EngineError, hasStatus } from './client.js';
 import type { CreateBody } from './create-body.js';
+import { chunksOf } from './frames.js';
 
 export interface Listed {
   id: string;
@@ -126,13 +127,30 @@ export class Container {
     return this.client.stream({ method: 'GET', path: `${this.path}/logs`, query });
   }
 
-  async addFiles(files: FileToAdd[]): Promise<void> {
+  async addFiles(files: FileToAdd[], folder = '/'): Promise<void> {
     const archive = (await import('tar-stream')).pack();
     for (const { path, mode, content } of files)
       archive.entry({ name: path.slice(1), mode, type: content ? 'file' : 'directory' }, content ?? '');
     archive.finalize();
-    const bytes = await buffer(archive);
-    await this.allowing([], (container, options) => container.putArchive(bytes, { ...options, path: '/' }));
+    await this.unpack(await buffer(archive), folder);
+  }
+
+  async unpack(archive: Buffer, path: string): Promise<void> {
+    const seconds = this.client.timeoutSeconds * SLOW;
+    await this.allowing([], (container, options) => container.putArchive(archive, { ...options, path }), seconds);
+  }
+
+  /** undefined if it has more bytes than `most`. */
+  async archiveOf(path: string, most: number): Promise<Buffer | undefined> {
+    const stream = await this.client.stream({ method: 'GET', path: `${this.path}/archive`, query: { path } });
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of chunksOf(stream, undefined)) {
+      size += chunk.length;
+      if (size > most) return undefined;
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
   }
 
   async readFolder(path: string): Promise<Map<string, string> | undefined> {

@@ -9,6 +9,7 @@ import type {
   InstanceSummary,
   ResolvedSpec,
   Runtime,
+  ScratchMount,
   Sidecar,
   Started,
   StartRequest,
@@ -22,6 +23,7 @@ import { checkHost } from './host-check.js';
 import { buildImage, inspectImage, listImages, pullImage } from './images.js';
 import { DockerInstance } from './instance.js';
 import { attachedReader, LogCursor } from './logs.js';
+import { removeStrayScratch, scratchMount } from './scratch-mounts.js';
 import { listSidecars } from './sidecar.js';
 
 const COMPOSE = 'com.docker.compose';
@@ -68,6 +70,11 @@ export class DockerRuntime implements Runtime {
 
   checkHost(check: HostCheck): Promise<string> {
     return checkHost(this.engine, check);
+  }
+
+  async scratchMount(request: Parameters<Runtime['scratchMount']>[0]): Promise<ScratchMount | undefined> {
+    await removeStrayScratch(this.engine);
+    return scratchMount(this.engine, request);
   }
 
   async start(request: StartRequest): Promise<Started> {

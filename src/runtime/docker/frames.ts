@@ -44,7 +44,7 @@ export async function pump(
   if (rest.length > 0 && !signal?.aborted) throw new EngineError('the output broke off', undefined, 'ECONNRESET');
 }
 
-async function* chunksOf(stream: Readable, signal: AbortSignal | undefined): AsyncIterable<Buffer> {
+export async function* chunksOf(stream: Readable, signal: AbortSignal | undefined): AsyncIterable<Buffer> {
   try {
     yield* stream;
   } catch (caught) {

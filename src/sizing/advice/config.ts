@@ -1,10 +1,12 @@
 import { type Finding, info, warning } from '../../base/finding.js';
-import { dockerSize, formatCount, formatSize } from '../../base/units.js';
+import { dockerSize, formatCount, formatSize, sum } from '../../base/units.js';
+import { plural } from '../../base/words.js';
 import { hasLauncher } from '../../config/command.js';
 import { gpuCount } from '../../config/gpus.js';
 import type { Job } from '../../config/job.js';
 import { looksSecret } from '../../config/secrets.js';
 import type { Limits } from '../limits.js';
+import { ceilingOf } from '../limits.js';
 import { recommendedLimit } from '../recommend.js';
 import { isKept } from '../resource.js';
 import { assumedModelFinding } from '../resources/memory.js';
@@ -84,6 +86,43 @@ const RULES: Rule[] = [
       'stored_as',
       `${start_method} moves cached tensors to /dev/shm and copies cached arrays to every worker; the plan allows for both`,
       'set dataset.stored_as: tensors or arrays',
+    ),
+  (job, { memory }) => {
+    const { cache, size = 0, stored_as } = job.dataset;
+    const workers = job.ranks * sum(job.loaders, ({ num_workers }) => num_workers);
+    const ceiling = ceilingOf('memory', memory.need, job)?.value ?? Number.POSITIVE_INFINITY;
+    return (
+      cache === 'ram' &&
+      !stored_as &&
+      job.start_method === 'fork' &&
+      workers > 0 &&
+      (memory.need + workers * size > ceiling ? warning : info)(
+        'stored_as',
+        `if the cache is made of many Python objects (a list, a dict, a table of them), each worker ends up with a copy: up to ${formatSize(workers * size)} more RAM`,
+        'keep it in a few large arrays or tensors, and set dataset.stored_as: arrays, tensors or objects',
+      )
+    );
+  },
+  ({ loaders, ranks, host: { cpus } }) => {
+    const workers = ranks * Math.max(0, ...loaders.map(({ num_workers }) => num_workers));
+    return (
+      cpus !== undefined &&
+      workers > Math.max(2 * cpus, cpus + 16) &&
+      warning(
+        'many_workers',
+        `${workers} workers share ${plural(cpus, 'core')}. They cost RAM and /dev/shm, and can slow the job to a halt`,
+        `use at most ${Math.max(1, Math.floor(cpus / ranks))} for each rank`,
+      )
+    );
+  },
+  ({ image = '', start_method, loaders }) =>
+    /(python|py)[:-]?3\.?1[4-9]/.test(image) &&
+    start_method === 'fork' &&
+    loaders.some(({ num_workers }) => num_workers > 0) &&
+    info(
+      'start_method',
+      'from Python 3.14, workers start by forkserver, which takes more RAM than the fork in this plan',
+      'unless the script asks for fork, set start_method: forkserver',
     ),
   ({ loaders }) =>
     loaders

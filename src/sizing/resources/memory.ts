@@ -110,9 +110,10 @@ function datasetTerms(snapshot: Snapshot, ofLoaders: number): UsageTerm[] {
   });
   if (cache !== 'ram') return indexes;
   // While a worker starts, the pickle is held at both ends of its pipe.
-  const copies = pickled && stored_as !== 'tensors' && workersIn(snapshot) > 0 ? workersIn(snapshot) + 2 : 0;
+  const pickles = pickled && stored_as !== 'tensors' && workersIn(snapshot) > 0 ? workersIn(snapshot) + 2 : 0;
+  const copies = pickled || stored_as !== 'objects' ? pickles : workersIn(snapshot);
   const moves = pickled && stored_as === 'tensors' && pipelines.some(isShared);
-  const least = stored_as ? size * Math.max(0, copies - 2) : 0;
+  const least = stored_as ? size * Math.max(0, pickles - 2) : 0;
   return [
     ...indexes,
     moves
@@ -124,7 +125,7 @@ function datasetTerms(snapshot: Snapshot, ofLoaders: number): UsageTerm[] {
         }
       : { label: 'dataset cache', value: size, formula: formatSize(size) },
     {
-      label: 'dataset cache, pickled for workers',
+      label: `dataset cache, ${pickled ? 'pickled for workers' : 'copied by each worker as it reads the objects'}`,
       value: size * copies,
       formula: `${formatSize(size)} × ${copies} copies`,
       least,

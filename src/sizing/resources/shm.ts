@@ -61,13 +61,13 @@ function withHeadroom(need: number): number {
 const sharedBytes = (part: BatchField): number => part.sharedBytes;
 
 function loaderTerms({ job, pipelines }: Snapshot, pipeline: PipelineState): UsageTerm[] {
-  const { name, num_workers, prefetch_factor, keep } = pipeline.loader;
+  const { name, num_workers, prefetch_factor, keep, iterators = 1 } = pipeline.loader;
   const batch = perBatch(pipeline, sharedBytes);
   const kept = keepsShared(pipeline) ? perKeptBatch(pipeline, sharedBytes) : 0;
   // Persistent workers that fork in mid-epoch inherit the batches that the training loop has received, for good.
-  const forksLater = pipelines.slice(1).some((other) => other.loader.persistent_workers && isShared(other));
-  const inherits =
-    pipeline === pipelines[0] && forksLater && job.overlap && job.start_method === 'fork' && !pipeline.pinned;
+  const forksLater =
+    pipeline === pipelines[0] && pipelines.slice(1).some((other) => other.loader.persistent_workers && isShared(other));
+  const inherits = forksLater && job.overlap && job.start_method === 'fork' && !pipeline.pinned;
   const received = inherits ? Math.min((num_workers - 1) * prefetch_factor + 1, pipeline.epoch) : 0;
   // The threads of one epoch's queues may still hold their semaphores when the next epoch makes its own.
   const sets = job.epochs > 1 && !pipeline.loader.persistent_workers ? 2 : 1;
@@ -93,8 +93,8 @@ function loaderTerms({ job, pipelines }: Snapshot, pipeline: PipelineState): Usa
     },
     {
       label: `${name}: semaphores`,
-      value: sets * semaphores,
-      formula: `(4 × ${num_workers} + 9) pages${sets > 1 ? ' × 2 epochs' : ''}`,
+      value: sets * iterators * semaphores,
+      formula: `(4 × ${num_workers} + 9) pages${sets > 1 ? ' × 2 epochs' : ''}${iterators > 1 ? ` × ${iterators} iterators` : ''}`,
       least: semaphores,
     },
   ];
@@ -120,7 +120,13 @@ function cacheTerms({ job, pipelines }: Snapshot): UsageTerm[] {
   const { cache, size = 0, stored_as } = job.dataset;
   const value = roundUp(size, PAGE);
   if (cache === 'shared') return [{ label: 'dataset cache', value, formula: 'one copy for the machine' }];
-  if (cache === 'none' || job.start_method === 'fork' || stored_as === 'arrays' || !pipelines.some(isShared)) return [];
+  if (
+    cache === 'none' ||
+    job.start_method === 'fork' ||
+    (stored_as && stored_as !== 'tensors') ||
+    !pipelines.some(isShared)
+  )
+    return [];
   const formula = `${formatSize(size)} of tensors, moved here by ${job.start_method}`;
   return [
     eachRank(job, { label: 'dataset cache', value, formula, least: stored_as ? undefined : 0, assumed: !stored_as }),

@@ -1,0 +1,93 @@
+import type { Data } from '../base/data.js';
+import { unlessEmpty } from '../base/data.js';
+import type { Finding } from '../base/finding.js';
+import { error, info, warning } from '../base/finding.js';
+import { dockerSize, MiB, roundUp } from '../base/units.js';
+import type { Draft } from '../config/draft.js';
+import { draftData, provisionalJob } from '../config/draft.js';
+import type { Amounts, Job, Loader } from '../config/job.js';
+import { WATCHED } from '../config/job.js';
+import { jobOf } from '../config/parse.js';
+import { needsOf, plan } from '../sizing/plan.js';
+import { configValue, formatAmount, titleOf } from '../sizing/resources.js';
+import type { Measurement } from './learn.js';
+import { learn } from './learn.js';
+import type { Reports } from './report.js';
+import { ranksOf } from './report.js';
+import type { Climb } from './unexplained.js';
+import { unexplained } from './unexplained.js';
+export interface Observation {
+  reports: Reports;
+  /** The kernel's, over the whole container. */
+  peaks: Amounts;
+  /** The script ran to its end. */
+  ended: boolean;
+}
+
+/** The change to a config that the observation calls for. */
+export function measurementOf(draft: Draft, { reports, peaks, ended }: Observation): Measurement {
+  const described = provisionalJob(draft);
+  const known = draftData(draft).loaders
+    ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0))
+    : [];
+  const hasLoaders = ranksOf(reports).length > 0;
+  const measure = (projects: boolean): Measurement & { climbs: Climb[] } =>
+    hasLoaders
+      ? learn(reports, known, { ended, epochs: described.epochs, projects })
+      : withoutLoaders(described, known, { reports, peaks, ended });
+  const { climbs, ...measured } = measure(true);
+  const asSeen = { origin: 'the measurement', patch: measure(false).patch };
+  const seen = jobOf(draft.config, [...draft.overrides, asSeen]);
+  const { extra, findings } = unexplained({ ...seen, extra: described.extra }, peaks, climbs);
+  const written = Object.fromEntries(
+    WATCHED.flatMap((name) =>
+      extra[name] === described.extra?.[name] ? [] : [[name, configValue(name, extra[name] ?? 0)]],
+    ),
+  );
+  return {
+    ...measured,
+    patch: { ...measured.patch, extra: unlessEmpty({ ...(measured.patch.extra as Data), ...written }) },
+    findings: [...measured.findings, ...findings],
+  };
+}
+
+function withoutLoaders(
+  job: Job,
+  known: Loader[],
+  { reports, peaks, ended }: Observation,
+): Measurement & { climbs: Climb[] } {
+  const { shm = 0, memory } = peaks;
+  const what = reports.failure
+    ? 'the probe saw no DataLoader'
+    : reports.processes.length > 0
+      ? 'the script took no batch from its DataLoader'
+      : 'the script built no DataLoader';
+  const finding = (ended && !reports.failure ? info : warning)(
+    'no_loader',
+    `${what}${ended ? '' : ' while it was measured'}, so the config covers only the use that was seen`,
+    ended
+      ? ''
+      : 'if it does more later, measure for longer with --timeout, or use trainrun report --write after a full run',
+  );
+  const own =
+    memory === undefined ? undefined : roundUp(Math.max(64 * MiB, ((memory - shm) * 1.1) / job.ranks), 16 * MiB);
+  const patch = {
+    model_memory: own && dockerSize(own),
+    // A config with no loaders is known by its extra.
+    extra: known.length === 0 && job.extra?.shm === undefined ? { shm: '1m' } : undefined,
+  };
+  return { patch, guessed: [], findings: [finding], climbs: [] };
+}
+
+/** Needs that a config no longer covers. Two measurements of one script differ a little. */
+export function outgrown(saved: Job, measured: Job): Finding[] {
+  const [before, after] = [needsOf(plan(saved)), needsOf(plan(measured))];
+  const slack = { shm: MiB, nofile: 32, maps: 256, memory: 64 * MiB, pids: 16 };
+  return WATCHED.filter((name) => (after[name] ?? 0) > (before[name] ?? 0) * 1.15 + slack[name]).map((name) =>
+    error(
+      'outgrown',
+      `${titleOf(name)}: the script needs ${formatAmount(name, after[name] ?? 0)}, and the config covers ${formatAmount(name, before[name] ?? 0)}`,
+      'run trainrun measure --write, and commit the result',
+    ),
+  );
+}
