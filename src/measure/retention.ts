@@ -42,7 +42,7 @@ export function isUndecided(loader: LoaderReport): boolean {
 
 function projected(
   loader: LoaderReport,
-  { peak, peak_at, peak_in_pass }: NonNullable<FieldReport['kept']>,
+  { peak, peak_at, peak_in_pass, carried }: NonNullable<FieldReport['kept']>,
 ): { kind: Retention['kind']; batches: number } {
   const epoch = epochLength(loader);
   // The count leaves out the latest batch, which a loop's variable would hold whether it is kept or not.
@@ -53,6 +53,10 @@ function projected(
   const pass = cut ? longest_pass : epoch;
   const growsOverall = peak_at >= Math.min(loader.inspected_at, loader.batches) * 0.85 - 2;
   const stillGrowing = cut ? peak_in_pass >= longest_pass * 0.85 - 2 : growsOverall;
+  // One epoch's list lives until the next one's takes its name.
+  const isHeldTwice = cut && carried >= longest_pass * 0.9 - 1 && peak > longest_pass;
+  if (isHeldTwice && epoch !== undefined)
+    return { kind: growsOverall && loader.epochs > 2 ? 'endless' : 'epoch', batches: 2 * epoch };
   if (pass !== undefined && peak > pass * 1.1 + 1)
     return growsOverall ? { kind: 'endless', batches: Math.max(peak + 1, epoch ?? 0) } : window;
   if (epoch !== undefined && peak >= (pass ?? epoch) * 0.9 - 1) return { kind: 'epoch', batches: epoch };

@@ -134,10 +134,11 @@ describe('an epoch that was cut short', () => {
     inspected_at: 60,
     epochs: 3,
   };
-  const kept = (peak, peak_in_pass) => [field({ kept: { peak, peak_at: peak_in_pass, peak_in_pass, carried: 0 } })];
+  const kept = (peak, peak_in_pass, carried = 0) => [field({ kept: { peak, peak_at: peak_in_pass, peak_in_pass, carried } })];
 
   test.each([
     ['every batch', kept(39, 40), 'epoch'],
+    ['a list that outlives its epoch', kept(45, 6, 40), 2000],
     ['every fifth', kept(7, 38), 211],
     ['a window', kept(9, 10), 10],
   ])('scales %s that is kept to its true length', (_, fields, batches) => {

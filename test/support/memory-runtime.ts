@@ -150,9 +150,7 @@ class MemoryInstance {
       labels,
       state: async () => ({ running: !this.exit, startedAt }),
       log: () => this.readerOf(text),
-      async observe() {}
-
-  readFolder: async () => new Map([['history', text()]]),
+      readFolder: async () => new Map([['history', text()]]),
       async remove() {
         runtime.sidecars = runtime.sidecars.filter((one) => one !== sidecar);
       },
