@@ -80,7 +80,8 @@ export async function measureJob(session: Session, draft: Draft, options: Measur
       ranksOf(reports).length === 0 && nothingSeen(reports, peaks, state, options.seconds ?? USUAL_SECONDS);
     if (failed || unusable)
       session.emit({ type: 'script_failed', tail, causes: diagnose(clues, { oomKilled: state.oomKilled }) });
-    if (unusable) throw new TrainrunError([unusable], EXIT.finding);
+    const writes = writesFinding((await safe?.written()) ?? []);
+    if (unusable) throw new TrainrunError([unusable, ...(writes ? [writes] : [])], EXIT.finding);
 
     const measured = measurementOf(draft, { reports, peaks, ended: !state.running && !failed });
     const notes = [
@@ -91,7 +92,7 @@ export async function measureJob(session: Session, draft: Draft, options: Measur
           "the container's own use of RAM could not be read, so that need rests on the loaders alone",
           '',
         ),
-      writesFinding((await safe?.written()) ?? []),
+      writes,
     ].filter((note) => note !== false);
     return { ...measured, findings: [...notes, ...measured.findings] };
   } finally {

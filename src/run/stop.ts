@@ -1,4 +1,4 @@
-import { ignoreRuntimeError } from '../runtime/errors.js';
+import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import { graceOf, noteEvent } from './records.js';
 import type { Run } from './runs.js';
 import type { Session } from './session.js';
@@ -21,12 +21,12 @@ export async function stopRun(
   { deadlineSeconds, withoutDeadline, kill }: StopOptions,
 ): Promise<void> {
   const { clock } = session;
-  const state = await run.instance.state();
+  const state = await retried(session, () => run.instance.state());
   if (!state?.running) return;
   const deadline = withoutDeadline ? undefined : (deadlineSeconds ?? graceOf(session, state));
   session.emit({ type: 'stopping', run: run.run, deadlineSeconds: deadline, interruptible: kill !== undefined });
   noteEvent(session, run, state, { type: 'stop' });
-  await run.instance.requestStop();
+  await retried(session, () => run.instance.requestStop());
 
   const start = clock.now();
   const wake = new AbortController();
@@ -54,5 +54,17 @@ export async function stopRun(
     // A wait that broke off, with the job still running, leaves only asking.
     const pause = Math.min(next, deadline ?? next) - seconds;
     await (wake.signal.aborted ? clock.sleep(Math.min(pause, 1), kill) : clock.sleep(pause, wake.signal));
+  }
+}
+
+/** Ctrl-C reaches an ssh proxy too, and so can end the very connection that carries the request. */
+async function retried<T>({ clock }: Session, ask: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await ask();
+    } catch (caught) {
+      if (tries === 3 || !isRuntimeError(caught, 'unreachable')) throw caught;
+      await clock.sleep(0.3);
+    }
   }
 }

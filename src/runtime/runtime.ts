@@ -197,7 +197,6 @@ export interface Sidecar extends Pick<Instance, 'id' | 'state' | 'log' | 'readFo
 
 /** A volume that shows a mount's files, and keeps what is written from reaching them. */
 export interface ScratchMount {
-  kind: 'overlay' | 'copy';
   volume: string;
   /** Relative paths. */
   written(): Promise<string[]>;

@@ -134,7 +134,9 @@ describe('an epoch that was cut short', () => {
     inspected_at: 60,
     epochs: 3,
   };
-  const kept = (peak, peak_in_pass, carried = 0) => [field({ kept: { peak, peak_at: peak_in_pass, peak_in_pass, carried } })];
+  const kept = (peak, peak_in_pass, carried = 0) => [
+    field({ kept: { peak, peak_at: peak_in_pass, peak_in_pass, carried } }),
+  ];
 
   test.each([
     ['every batch', kept(39, 40), 'epoch'],

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { codesOf, ROOT } from '../support/cli.js';
 import { EngineSandbox, shellJob, WAITS } from '../support/engine.js';
@@ -18,20 +19,22 @@ const measured = (sandbox, { image = images.old, flags = [], command = ['python'
 const messageOf = ({ findings }, code) => findings.find((finding) => finding.code === code)?.message;
 
 describe.each(['docker', 'podman', 'rootlessDocker', 'rootlessPodman'])('on %s, a measured script', (kind) => {
-  const SCRIPT = 'cat last.pt; echo new >last.pt; rm old; cat last.pt; cat /one; echo new >/one; echo $WANDB_MODE';
+  const SCRIPT = 'cat last.pt; echo newer >last.pt; rm old; cat last.pt; cat /one; echo new >/one; echo $WANDB_MODE';
 
   test.skipIf(lacks(kind))('sees its files and writes to them, and the real ones do not change', async () => {
-    const files = { 'a,b: c/last.pt': 'real\n', 'a,b: c/old': '', one: 'single\n' };
+    // Podman can mount no path with a colon.
+    const name = /podman/i.test(kind) ? 'a b c' : 'a,b: c';
+    const files = { [`${name}/last.pt`]: 'real\n', [`${name}/old`]: '', one: 'single\n' };
     const job = { network: 'none', workdir: '/w', mounts: ['.:/w', '../one:/one'] };
     const sandbox = new EngineSandbox(
-      { ...files, 'a,b: c/trainrun.yaml': shellJob(SCRIPT, job)['trainrun.yaml'] },
+      { ...files, [`${name}/trainrun.yaml`]: shellJob(SCRIPT, job)['trainrun.yaml'] },
       {},
       given[kind],
     );
-    await sandbox.run(['chmod', '-R', 'a+rwX', sandbox.home]);
-    const { stderr } = await sandbox.trainrun('measure --verbose', { cwd: 'a,b: c' });
+    await sandbox.run(['chown', '-R', `--reference=${dirname(given[kind].slice(7))}`, sandbox.home]);
+    const { stderr } = await sandbox.trainrun('measure --verbose', { cwd: name });
     expect(stderr).toMatch(
-      /one is read-only while it is measured[\s\S]*--live-mounts[\s\S]*real\nnew\nsingle\n[\s\S]*disabled/,
+      /one is read-only while it is measured[\s\S]*--live-mounts[\s\S]*real\nnewer\nsingle\n[\s\S]*disabled[\s\S]*the script wrote \/w\/last.pt/,
     );
     expect(Object.keys(files).map((name) => sandbox.read(name))).toEqual(Object.values(files));
     expect((await sandbox.docker('ps', '-aq', '--filter', 'name=a-b-c.*scratch')).stdout).toBe('');

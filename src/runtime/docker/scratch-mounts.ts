@@ -49,7 +49,8 @@ export async function scratchMount(
       { Type: type, Source: mount.source, Target: '/.from/files', ReadOnly: true },
       { Type: 'volume', Target: '/.to/files' },
     ]);
-    if (await base.isFile('/.from/files')) return undefined;
+    // Podman answers with an error for a single file.
+    if ((await base.isFile('/.from/files').catch(ignoreRuntimeError)) !== false) return undefined;
     made =
       (await overlay(engine, base, hold).catch(ignoreRuntimeError)) ?? (await copy(base).catch(ignoreRuntimeError));
     return made && { ...made, remove };
@@ -84,22 +85,22 @@ async function overlay(
   const volume = (await mountAt(view, '/.view'))?.Name;
   if (!volume || (await optionsOf(volume))?.o !== o) return undefined;
   await view.isFile('/.view'); // This mounts it, or fails.
-  return { kind: 'overlay', volume, written: () => filesIn(base, '/.to/files/upper', false) };
+  return { volume, written: () => filesIn(base, '/.to/files/upper', false) };
 }
 
 async function copy(base: Container): Promise<Omit<ScratchMount, 'remove'> | undefined> {
   const [archive, volume] = [
-    await base.archiveOf('/.from/files', LARGEST_COPY),
+    await base.archiveOf('/.from/files/.', LARGEST_COPY),
     (await mountAt(base, '/.to/files'))?.Name,
   ];
   if (!archive || !volume) return undefined;
-  await base.unpack(archive, '/.to');
+  await base.unpack(archive, '/.to/files');
   const before = new Set(await filesIn(base, '/.to/files', true));
   const written = async (): Promise<string[]> =>
     (await filesIn(base, '/.to/files', true))
       .filter((file) => !before.has(file))
       .map((file) => file.replace(/\0.*/, ''));
-  return { kind: 'copy', volume, written };
+  return { volume, written };
 }
 
 async function mountAt(
@@ -113,8 +114,8 @@ async function mountAt(
 async function filesIn(holder: Container, folder: string, stamped: boolean): Promise<string[]> {
   const files: string[] = [];
   await holder
-    .walk(folder, LIST_SECONDS, ({ name, type, size, mtime }) => {
-      const path = posix.relative(posix.basename(folder), name);
+    .walk(`${folder}/.`, LIST_SECONDS, ({ name, type, size, mtime }) => {
+      const path = posix.join('.', name);
       if (type !== 'directory') files.push(stamped ? `${path}\0${size} ${Number(mtime)}` : path);
       return true;
     })
