@@ -180,7 +180,9 @@ export class LogScanner {
     this.repeats[slot] = seen;
     if (seen > REPEATS && seen % NOW_AND_THEN !== 0) {
       const repeated = this.hitOfSlot.get(slot);
-      if (repeated) [repeated.lastLine, repeated.lastSecond] = [line, this.busySeconds];
+      if (!repeated) return;
+      repeated.lastLine = line;
+      repeated.lastSecond = this.busySeconds;
       return;
     }
 

@@ -5,9 +5,11 @@ import { recordedPlan } from '../record/correction.js';
 import { parseHeader } from '../record/format.js';
 import type { LogEvidence, RecordedEvent, RunHeader, RunRecord } from '../record/record.js';
 import { emptyRecord, endOf, recordId } from '../record/record.js';
+import { withRecording } from '../record/samples.js';
 import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import type { Instance, InstanceState, Sidecar } from '../runtime/runtime.js';
 import { onHost } from '../sizing/plan.js';
+import type { RecordingLine } from '../watch/recording.js';
 import { RECORDER_LABELS } from './labels.js';
 import { collect, recorderName, startRecorder, whyNotSeen } from './recorder.js';
 import type { Listing, Run } from './runs.js';
@@ -35,6 +37,10 @@ export interface SyncedListing extends Listing {
 export interface UpdateOptions {
   /** It has seen the run's whole log, which then need not be read again. */
   scanner?: LogScanner | undefined;
+  /** All that its recorder printed, which then need not be fetched. */
+  recording?: RecordingLine[] | undefined;
+  /** Runs beside the removal of an ended run's recorder. */
+  whenSaved?: (() => Promise<void>) | undefined;
   /** Start no recorder: the job is about to be stopped. */
   passive?: boolean;
 }
@@ -63,7 +69,7 @@ export async function updateRecord(
   run: Run,
   state: InstanceState,
   recorders: Sidecar[],
-  { scanner, passive = false }: UpdateOptions = {},
+  { scanner, recording, whenSaved, passive = false }: UpdateOptions = {},
 ): Promise<Recorded | undefined> {
   const header = headerOf(session, run, state);
   if (!header) return undefined;
@@ -73,7 +79,9 @@ export async function updateRecord(
   const old = recorders.find(({ name }) => name === recorderName(header));
   const start = saved ? { ...saved, header: saved.damaged ? header : saved.header } : emptyRecord(header);
   const [collected, log, signalled] = await Promise.all([
-    old && collect(start, old),
+    recording && !state.running
+      ? { record: withRecording(start, recording), state: undefined }
+      : old && collect(start, old),
     state.running ? undefined : evidenceOf(run.instance, state, scanner),
     !state.running && run.instance.wasStopped(state),
   ]);
@@ -81,7 +89,9 @@ export async function updateRecord(
   if (!state.running) {
     const { finishedAt = session.clock.now(), exitCode, oomKilled } = state;
     record = { ...record, exit: { time: finishedAt, exitCode, oomKilled, signalled: signalled || undefined } };
-    return { record: await saveAndRelease(session, record, old) };
+    // It is saved before this first waits.
+    const [saved] = await Promise.all([saveAndRelease(session, record, old), whenSaved?.()]);
+    return { record: saved };
   }
 
   const { running, status, createdAt = 0 } = collected?.state ?? {};

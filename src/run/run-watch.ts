@@ -14,7 +14,7 @@ import { titleOf } from '../sizing/resources.js';
 import type { LimitsInForce, RecordingLine, Sample } from '../watch/recording.js';
 import { Watcher } from '../watch/watcher.js';
 import { followRecorder, whyNotSeen } from './recorder.js';
-import type { Recorded } from './records.js';
+import type { Recorded, UpdateOptions } from './records.js';
 import { syncRecords, updateRecord } from './records.js';
 import type { Run } from './runs.js';
 import { listRuns } from './runs.js';
@@ -23,6 +23,7 @@ import { report } from './session.js';
 
 const HUNG_SECONDS = 8;
 const MOST_FAILURES = 3;
+const MOST_LINES_KEPT = 500;
 
 type Limits = { inForce: LimitsInForce; state: InstanceState } | { why: string };
 
@@ -34,6 +35,8 @@ export class RunWatch {
   private scanner: LogScanner;
   private heardAt: number;
   private hangSaid = false;
+  /** All that a short run's recorder printed, which spares fetching its files. */
+  private recording: RecordingLine[] | undefined;
   private latest: Recorded | undefined;
   private readonly stop = new AbortController();
   private readonly looking: Promise<void>;
@@ -70,7 +73,10 @@ export class RunWatch {
   }
 
   /** Completes the record of a job that has ended. `state` is undefined if its container is gone. */
-  async finish(state: InstanceState | undefined): Promise<RunRecord | undefined> {
+  async finish(
+    state: InstanceState | undefined,
+    whenSaved?: UpdateOptions['whenSaved'],
+  ): Promise<RunRecord | undefined> {
     await this.close();
     const { session, run, latest } = this;
     if (!state) {
@@ -78,8 +84,13 @@ export class RunWatch {
       return latest && session.records.load(recordId(latest.record.header));
     }
     const recorders = latest?.recorder ? [latest.recorder] : (await listRuns(session)).recorders;
-    return (await updateRecord(session, run, state, recorders, { scanner: this.hearsAll ? this.scanner : undefined }))
-      ?.record;
+    return (
+      await updateRecord(session, run, state, recorders, {
+        scanner: this.hearsAll ? this.scanner : undefined,
+        recording: this.recording,
+        whenSaved,
+      })
+    )?.record;
   }
 
   /** What is known so far, for a run that goes on without us. */
@@ -118,13 +129,16 @@ export class RunWatch {
   private async follow(state: InstanceState, recorders: Sidecar[], settle: (limits: Limits) => void): Promise<void> {
     const { session, run } = this;
     const before = this.latest?.record;
+    this.recording = undefined;
     this.latest = await updateRecord(session, run, state, recorders);
     if (!this.latest) return;
     const { record, recorder } = this.latest;
     if (record.header.startedAt !== before?.header.startedAt) this.begin(record, before);
     if (!recorder) return settle({ why: record.unwatched ?? 'the engine does not answer' });
 
+    const lines: RecordingLine[] = [];
     const onLine = (line: RecordingLine): void => {
+      if (lines.length < MOST_LINES_KEPT) lines.push(line);
       if (line.type === 'limits') {
         this.watcher.inForce = line.inForce;
         settle({ inForce: line.inForce, state });
@@ -141,6 +155,7 @@ export class RunWatch {
     };
     if (record.inForce) settle({ inForce: record.inForce, state });
     await followRecorder(recorder, onLine, this.stop.signal);
+    if (this.hearsAll && !this.stop.signal.aborted && lines.length < MOST_LINES_KEPT) this.recording = lines;
     if (!this.watcher.inForce) settle({ why: await whyNotSeen(run.instance, undefined) });
   }
 

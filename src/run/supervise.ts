@@ -36,6 +36,8 @@ export interface Supervision {
   input?: { stream: Writable; terminal: boolean } | undefined;
   /** This process started the job, so Ctrl-C stops it. Otherwise Ctrl-C only detaches. */
   owner: boolean;
+  /** Its container goes once its record is saved. */
+  remove?: boolean;
   /** The verification, which may reject to end everything. */
   ready?: Promise<unknown>;
   /** A signal that came while the job was starting. */
@@ -100,7 +102,7 @@ export async function supervise(session: Session, viewer: Viewer, supervision: S
 
   const { state, endedWhileAway } = result;
   if (state && endedWhileAway) noteEvent(session, run, state, { type: 'engine_away' });
-  const record = await watch.finish(state);
+  const record = await watch.finish(state, supervision.remove ? () => run.instance.remove() : undefined);
   const exitCode = state?.exitCode ?? record?.exit?.exitCode;
   if (exitCode !== undefined) return { type: 'ended', exitCode, interrupted: interrupts > 0, record };
   throw failure(

@@ -176,6 +176,7 @@ async function startAnew(
       output,
       input: input && { stream: input, terminal },
       owner: true,
+      remove,
       ready,
       pending: held.pending,
     };

@@ -53,6 +53,10 @@ export async function connect(settings: Settings): Promise<Engine> {
   const tried: string[] = [];
   for (const endpoint of endpointsFor(settings)) {
     const agent = agentFor(endpoint, settings.env);
+    // Both answers are slow, so a local engine is asked for them at once. Over ssh that would be a second login.
+    const earlyInfo = endpoint.url.startsWith('unix://')
+      ? new Client(agent, undefined, timeoutSeconds).call((docker) => docker.info()).catch(() => undefined)
+      : undefined;
     let version: Version;
     try {
       // ssh may be waiting for a passphrase.
@@ -74,7 +78,7 @@ export async function connect(settings: Settings): Promise<Engine> {
       settings.env.DOCKER_API_VERSION?.replace(/^v/, '') || negotiate(version, endpoint),
       timeoutSeconds,
     );
-    const info: Info = await client.call((docker) => docker.info());
+    const info: Info = (await earlyInfo) ?? (await client.call((docker) => docker.info()));
     const podman = version.Components?.some(({ Name }) => /podman/i.test(Name ?? '')) ?? false;
     const platform = platformOf(info);
     const host = { memory: info.MemTotal || undefined, cpus: info.NCPU || undefined, platform, podman };

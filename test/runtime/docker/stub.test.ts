@@ -20,7 +20,12 @@ test.each([
   const { stub, code, stdout, stderr } = await upOn({ version }, {}, { env });
   expect([code, stdout]).toEqual([0, 'hello\n']);
   expect(stderr).toContain('verified  /dev/shm 1 GiB, open files 65,536');
-  expect(stub.requests.filter(({ url }) => !url.startsWith(prefix)).map(({ url }) => url)).toEqual(['/version']);
+  expect(
+    stub.requests
+      .filter(({ url }) => !url.startsWith(prefix))
+      .map(({ url }) => url)
+      .sort(),
+  ).toEqual(['/info', '/version']);
 });
 
 test('a secret goes in the body alone, even under DEBUG', async () => {
