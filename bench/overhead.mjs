@@ -1,38 +1,41 @@
 // What recording and the probe cost a loader that uses every core. Runs differ from each other by more than either
-// costs, so each is switched on and off within one run.
+// costs, so no two runs are compared.
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { folderWith, IMAGES, JOBS, median, publishTargets, requireEngine, run, TRAINRUN } from './support.mjs';
 
-const [SLICES, SLICE_MS] = [80, 1000];
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const SECONDS = 60;
+const RECORDER_STAT = `cat /proc/$(grep -l 'TRAINRUN_SCRIP[T]' /proc/[0-9]*/cmdline | cut -d/ -f3 | sort -n | head -1)/stat`;
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const JOB = ['--preset', 'tokens', '--image', IMAGES.new, '--mount', `${JOBS}:/jobs:ro`];
 
-/** Pauses the recorder, and with it the attached `up` that reads its samples. */
+/** The recorder's CPU time over a minute, as a share of the cores. A job that uses them all can lose no more than that. */
 async function recordingCost(maps) {
-  const slices = [];
   const cwd = folderWith({});
-  async function alternate() {
-    const [{ id }] = JSON.parse((await run([...TRAINRUN, 'ps', '--json'], { cwd })).stdout).runs;
-    const recorder = await run(['docker', 'ps', '-q', '--filter', `name=trainrun-recorder-${id.slice(0, 12)}`]);
-    for (let slice = 0; slice < SLICES; slice++) {
-      const watching = (slice + (slice >> 1)) % 2 === 0;
-      if (watching !== (slices.at(-1)?.watching ?? true))
-        await run(['docker', watching ? 'unpause' : 'pause', recorder.stdout.trim()]);
-      const start = Date.now() / 1000;
-      await sleep(SLICE_MS);
-      slices.push({ watching, start, end: Date.now() / 1000 });
-    }
-  }
-  const command = ['python', '/jobs/throughput.py', String((SLICES * SLICE_MS) / 1000 + 2), String(maps)];
-  const onStart = (child) => child.stdout.once('data', alternate);
-  const { stdout } = await run([...TRAINRUN, 'up', '--rm', ...JOB, '--', ...command], { cwd, onStart });
-  const times = JSON.parse(stdout.trim().split('\n').at(-1));
-  const rates = slices.map(({ watching, start, end }) => ({
-    watching,
-    rate: times.filter((time) => time >= start && time < end).length / (end - start),
-  }));
-  const mean = (watching) => rates.reduce((total, slice) => total + (slice.watching === watching ? slice.rate : 0), 0);
-  return 1 - mean(true) / mean(false);
+  await run(
+    [...TRAINRUN, 'up', '-d', '--name', 'job', ...JOB, '--', 'python', '/jobs/throughput.py', '999', String(maps)],
+    { cwd },
+  );
+  const [{ id }] = JSON.parse((await run([...TRAINRUN, 'ps', '--json'], { cwd })).stdout).runs;
+  const recorder = (
+    await run(['docker', 'ps', '-q', '--filter', `name=trainrun-recorder-${id.slice(0, 12)}`])
+  ).stdout.trim();
+  const cpuSeconds = async () => {
+    const [, fields] = (await run(['docker', 'exec', recorder, 'sh', '-c', RECORDER_STAT])).stdout.split(') ');
+    // Its own ticks and its children's, in user and kernel mode.
+    return (
+      fields
+        .split(' ')
+        .slice(11, 15)
+        .reduce((total, ticks) => total + Number(ticks), 0) / 100
+    );
+  };
+  await sleep(15_000);
+  const before = await cpuSeconds();
+  await sleep(SECONDS * 1000);
+  const spent = (await cpuSeconds()) - before;
+  await run([...TRAINRUN, 'down', '--all', '--force'], { cwd });
+  return spent / SECONDS / availableParallelism();
 }
 
 async function probeCost(workers) {
@@ -55,9 +58,10 @@ async function probeCost(workers) {
 
 requireEngine();
 const rows = [];
+const [plain, manyMaps] = await Promise.all([0, 50_000].map(recordingCost));
 for (const [what, measure, most] of [
-  ['The watch', () => recordingCost(0), 0.02],
-  ['The watch, with 50,000 maps in each of three processes', () => recordingCost(50_000), 0.02],
+  ['Recording', () => plain, 0.005],
+  ['Recording, with 50,000 maps in each of three processes', () => manyMaps, 0.005],
   ['The probe, with two workers', () => probeCost(2), 0.05],
   ['The probe, with no workers', () => probeCost(0), 0.05],
 ]) {

@@ -30,6 +30,8 @@ class Epoch:
 
     def received(self, iterator: Any, length: int | None) -> None:
         self.count += 1
+        if self.count > MOST_BATCHES and self.count != (self.ends_at or length):
+            return
         if self.count == 1:
             self.began = time.monotonic()
         is_marked = self.earlier == 0 and self.count % self.spacing == 0 and self.count <= MOST_BATCHES

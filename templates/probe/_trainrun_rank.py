@@ -120,7 +120,7 @@ class Rank:
                     self.facts["cache"][f"{kind} {storage._cdata}"] = storage_bytes(storage)
 
     def is_cut(self, iterator: Any) -> bool:
-        record = self.records.get(iterator)
+        record = self.records.get(iterator) if self.shortens else None
         epoch = record.iterators.get(iterator) if record and "counts_epochs" not in record.facts else None
         return epoch is not None and epoch.is_cut
 
