@@ -19,7 +19,8 @@ const measured = (sandbox, { image = images.old, flags = [], command = ['python'
 const messageOf = ({ findings }, code) => findings.find((finding) => finding.code === code)?.message;
 
 describe.each(['docker', 'podman', 'rootlessDocker', 'rootlessPodman'])('on %s, a measured script', (kind) => {
-  const SCRIPT = 'cat last.pt; echo newer >last.pt; rm old; cat last.pt; cat /one; echo new >/one; echo $WANDB_MODE';
+  const SCRIPT =
+    'exec 2>/dev/null; cat last.pt; echo newer >last.pt; rm old; cat last.pt; cat /one; echo new >/one; echo $WANDB_MODE';
 
   test.skipIf(lacks(kind))('sees its files and writes to them, and the real ones do not change', async () => {
     // Podman can mount no path with a colon.

@@ -92,7 +92,7 @@ describe.each([
   it('a GPU that cannot be given is a plain failure, and leaves nothing running', async () => {
     const sandbox = sandboxWith(shellJob('sleep 999', { gpus: ['GPU-none'] }));
     expect((await sandbox.trainrun('up')).stderr).toMatch(
-      /no GPU runtime|GPU driver refused|asks for a GPU, and the container has none/,
+      /no GPU runtime|no such NVIDIA device|GPU driver refused|asks for a GPU, and the container has none/,
     );
     expect(Object.values(await sandbox.states())).not.toContain('running');
   });
