@@ -52,8 +52,9 @@ describe.skipIf(lacks('cgroup2'))('on cgroup v2', () => {
   });
 
   test('file cache is no use of RAM, and a refused fork is seen', async () => {
-    const script =
-      'head -c 90000000 /dev/zero >/tmp/a; sync; sleep 5; (while :; do sleep 20 & done) 2>/dev/null; exit 1';
+    // The count of refusals goes with the job's cgroup, so they go on for several samples.
+    const refusals = 'for _ in 1 2 3 4 5 6 7 8; do (while :; do sleep 600 & done) 2>/dev/null; sleep 1; done';
+    const script = `head -c 90000000 /dev/zero >/tmp/a; sync; sleep 5; ${refusals}; exit 1`;
     const { causes, peaks } = await sandboxOn('cgroup2', script, LIMITS).json('up --force');
     expect([causes[0].cause, peaks.memory < 2 ** 25]).toEqual(['pids', true]);
   });
