@@ -1,10 +1,10 @@
 import { type Data, REMOVE, Replace } from '../base/data.js';
 import { type Finding, info, warning } from '../base/finding.js';
-import { formatCount, formatSize, MiB, sum } from '../base/units.js';
+import { formatCount, formatSize, MiB } from '../base/units.js';
 import { listOf } from '../base/words.js';
 import { formatTensor, isDtype } from '../config/shape.js';
 import { CLONE_FIX } from '../sizing/resource.js';
-import type { FieldReport, LoaderReport } from './report.js';
+import { batchBytes, type FieldReport, type LoaderReport } from './report.js';
 import { epochLength, type Retention, retentionOf } from './retention.js';
 
 export interface MeasuredLoader {
@@ -68,7 +68,7 @@ function atItsLargest(report: LoaderReport): LoaderReport {
 function growthOf(report: LoaderReport): number | undefined {
   const rate = report.whole_epoch ? undefined : report.climbs?.batch;
   const toCome = Math.max(0, (epochLength(report) ?? 0) - report.longest_pass);
-  return rate ? 1 + (1.25 * rate * toCome) / sum(report.fields, ({ bytes, count }) => bytes * count) : undefined;
+  return rate ? 1 + (1.25 * rate * toCome) / batchBytes(report) : undefined;
 }
 
 function isStacked({ shape, count }: FieldReport, { batch_size, default_collate }: LoaderReport): boolean {

@@ -3,7 +3,7 @@ import { type Finding, info, warning } from '../base/finding.js';
 import { dockerSize, formatCount, MiB, roundUp, sum } from '../base/units.js';
 import type { Loader } from '../config/job.js';
 import { learnLoader } from './learn-loader.js';
-import { type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
+import { batchBytes, type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
 import { retentionOf } from './retention.js';
 import type { Climb } from './unexplained.js';
 import { climbsOf } from './unexplained.js';
@@ -63,10 +63,7 @@ export function learn(
     sharing_strategy:
       processes.find((process) => process.sharing_strategy === 'file_system')?.sharing_strategy ?? 'file_descriptor',
     start_method: processes.find((process) => process.start_method)?.start_method,
-    // A tenth more for the kernel's own records of the process.
-    model_memory: dockerSize(
-      roundUp(Math.max(64 * MiB, most((process) => process.memory) - inRam - sum(loaders, ownBatches)) * 1.1, 16 * MiB),
-    ),
+    model_memory: modelMemoryFor(most((process) => process.memory) - inRam - sum(loaders, ownBatches)),
     worker_memory: workerMemory(processes, loaders),
     dataset: { samples: samples ?? (unseen.length > 0 ? undefined : REMOVE), ...cache },
     epochs: leastEpochs > epochs ? leastEpochs : undefined,
@@ -121,6 +118,11 @@ export function learn(
   };
 }
 
+/** With a tenth more for the kernel's own records of the process. */
+export function modelMemoryFor(bytes: number): string {
+  return dockerSize(roundUp(Math.max(64 * MiB, bytes * 1.1), 16 * MiB));
+}
+
 /** Ranks build the same loaders, though some build more. Of each, the one with the largest batches speaks. The training loader comes first. */
 function loadersOf(processes: RankReport[]): LoaderReport[] {
   const byKind = new Map<string, LoaderReport>();
@@ -170,10 +172,6 @@ function cacheOf(processes: RankReport[]): { cache: Data; inRam: number } {
   if (tensors + arrays < LEAST_CACHE) return { cache: {}, inRam: 0 };
   const stored_as = Math.min(tensors, arrays) >= LEAST_CACHE ? REMOVE : tensors > arrays ? 'tensors' : 'arrays';
   return { cache: { cache: 'ram', size: sizeOf(tensors + arrays), stored_as }, inRam: tensors + arrays };
-}
-
-function batchBytes({ fields }: LoaderReport): number {
-  return sum(fields, (field) => field.bytes * field.count);
 }
 
 /** Without workers, batches are in the rank's own memory, and the plan counts them by itself. */

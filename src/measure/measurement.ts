@@ -2,16 +2,16 @@ import type { Data } from '../base/data.js';
 import { unlessEmpty } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
 import { error, info, warning } from '../base/finding.js';
-import { dockerSize, MiB, roundUp } from '../base/units.js';
+import { MiB } from '../base/units.js';
 import type { Draft } from '../config/draft.js';
 import { draftData, provisionalJob } from '../config/draft.js';
 import type { Amounts, Job, Loader } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
 import { jobOf } from '../config/parse.js';
 import { needsOf, plan } from '../sizing/plan.js';
-import { configValue, formatAmount, titleOf } from '../sizing/resources.js';
+import { configValues, formatAmount, titleOf } from '../sizing/resources.js';
 import type { Measurement } from './learn.js';
-import { learn } from './learn.js';
+import { learn, modelMemoryFor } from './learn.js';
 import type { Reports } from './report.js';
 import { ranksOf } from './report.js';
 import type { Climb } from './unexplained.js';
@@ -30,20 +30,14 @@ export function measurementOf(draft: Draft, { reports, peaks, ended }: Observati
   const known = draftData(draft).loaders
     ? described.loaders.filter(({ sample }) => sample.some(({ bytes }) => bytes > 0))
     : [];
-  const hasLoaders = ranksOf(reports).length > 0;
-  const measure = (projects: boolean): Measurement & { climbs: Climb[] } =>
-    hasLoaders
-      ? learn(reports, known, { ended, epochs: described.epochs, projects })
-      : withoutLoaders(described, known, { reports, peaks, ended });
-  const { climbs, ...measured } = measure(true);
-  const asSeen = { origin: 'the measurement', patch: measure(false).patch };
+  const learnt = (projects: boolean): Measurement & { climbs: Climb[] } =>
+    learn(reports, known, { ended, epochs: described.epochs, projects });
+  const bare = ranksOf(reports).length === 0 ? withoutLoaders(described, known, { reports, peaks, ended }) : undefined;
+  const { climbs, ...measured } = bare ?? learnt(true);
+  const asSeen = { origin: 'the measurement', patch: (bare ?? learnt(false)).patch };
   const seen = jobOf(draft.config, [...draft.overrides, asSeen]);
   const { extra, findings } = unexplained({ ...seen, extra: described.extra }, peaks, climbs);
-  const written = Object.fromEntries(
-    WATCHED.flatMap((name) =>
-      extra[name] === described.extra?.[name] ? [] : [[name, configValue(name, extra[name] ?? 0)]],
-    ),
-  );
+  const written = configValues(extra, described.extra);
   return {
     ...measured,
     patch: { ...measured.patch, extra: unlessEmpty({ ...(measured.patch.extra as Data), ...written }) },
@@ -69,10 +63,8 @@ function withoutLoaders(
       ? ''
       : 'if it does more later, measure for longer with --timeout, or use trainrun report --write after a full run',
   );
-  const own =
-    memory === undefined ? undefined : roundUp(Math.max(64 * MiB, ((memory - shm) * 1.1) / job.ranks), 16 * MiB);
   const patch = {
-    model_memory: own && dockerSize(own),
+    model_memory: memory === undefined ? undefined : modelMemoryFor((memory - shm) / job.ranks),
     // A config with no loaders is known by its extra.
     extra: known.length === 0 && job.extra?.shm === undefined ? { shm: '1m' } : undefined,
   };

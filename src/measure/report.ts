@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { parseJson } from '../base/data.js';
+import { sum } from '../base/units.js';
 import { printable } from '../base/words.js';
 
 /** What templates/probe writes for one process. The job can write there too, so it is checked like any input. */
@@ -92,4 +93,8 @@ export function reportsOf(files: Map<string, string>): Reports {
 /** The processes that have had a batch. */
 export function ranksOf({ processes }: Reports): RankReport[] {
   return processes.filter((process) => process.loaders.some((one) => one.batches > 0));
+}
+
+export function batchBytes({ fields }: LoaderReport): number {
+  return sum(fields, (field) => field.bytes * field.count);
 }

@@ -1,11 +1,11 @@
 import type { Finding } from '../base/finding.js';
 import { info, warning } from '../base/finding.js';
-import { KiB, MiB, roundUp, sum } from '../base/units.js';
+import { KiB, sum } from '../base/units.js';
 import type { Amounts, Job, WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
 import { needsOf, plan } from '../sizing/plan.js';
-import { formatAmount, RESOURCES, titleOf } from '../sizing/resources.js';
-import type { LoaderReport } from './report.js';
+import { formatAmount, roundedExtra, titleOf } from '../sizing/resources.js';
+import { batchBytes, type LoaderReport } from './report.js';
 import { epochLength, retentionOf } from './retention.js';
 
 /** The kernel's word on a measurement: whatever the loaders do not explain becomes `extra`. */
@@ -33,8 +33,7 @@ export function unexplained(seen: Job, peaks: Amounts, climbs: Climb[]): { extra
     const explained = (needs[name] ?? 0) + (name === 'memory' ? Math.max(0, (peaks.shm ?? 0) - (needs.shm ?? 0)) : 0);
     // The model's count of pages in /dev/shm is exact, and needs no margin.
     const wanted = name === 'shm' && peak <= explained && toCome === 0 ? 0 : (peak + toCome) * MARGIN[name];
-    if (wanted > explained)
-      extra[name] = Math.max(extra[name] ?? 0, roundUp(wanted - explained, RESOURCES[name].unit === 'bytes' ? MiB : 8));
+    if (wanted > explained) extra[name] = Math.max(extra[name] ?? 0, roundedExtra(name, wanted - explained));
     if (peak > explained && seen.loaders.length > 0) {
       const message = `${titleOf(name)}: saw ${amount(peak)}, and the loaders${name === 'memory' ? ' and the model' : ''} explain ${amount(explained)}. The rest is in extra.${name}`;
       findings.push(info('unexplained', message, ''));
@@ -53,10 +52,10 @@ export function unexplained(seen: Job, peaks: Amounts, climbs: Climb[]): { extra
 
 /** What climbed while a loader ran, less what the model has a term for. */
 export function climbsOf(name: string, report: LoaderReport, ranks: number): Climb[] {
-  const { climbs = {}, fields, batch_size, whole_epoch, longest_pass } = report;
+  const { climbs = {}, batch_size, whole_epoch, longest_pass } = report;
   const keeps = (retentionOf(report)?.kind ?? 'window') !== 'window';
   if (whole_epoch || keeps || climbs.batch) return [];
-  const [batch, epoch] = [sum(fields, ({ bytes, count }) => bytes * count), epochLength(report)];
+  const [batch, epoch] = [batchBytes(report), epochLength(report)];
   return WATCHED.flatMap((resource) => {
     const rate = (climbs[resource] ?? 0) - (resource === 'memory' ? (2 * batch) / batch_size : 0);
     if (rate <= 0) return [];

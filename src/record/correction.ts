@@ -1,14 +1,13 @@
 import type { Data } from '../base/data.js';
 import { unlessEmpty } from '../base/data.js';
 import type { Finding } from '../base/finding.js';
-import { MiB, roundUp } from '../base/units.js';
 import type { Amounts, FixedLimits, Job, WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
 import type { Cause } from '../diagnose/cause.js';
 import { resourceOf } from '../diagnose/diagnose.js';
 import { needsOf, plan } from '../sizing/plan.js';
 import { recommendedLimit } from '../sizing/recommend.js';
-import { configValue, formatAmount, isLimitName, RESOURCES, titleOf } from '../sizing/resources.js';
+import { configValues, formatAmount, isLimitName, RESOURCES, roundedExtra, titleOf } from '../sizing/resources.js';
 import { ceilingIn } from '../watch/recording.js';
 import { Trend } from '../watch/trend.js';
 import type { RecordedPlan, RunRecord } from './record.js';
@@ -41,7 +40,7 @@ export function correctionFrom(record: RunRecord, causes: Cause[], job: Job): Co
     const base = explained[name] + (name === 'memory' ? (extra.shm ?? 0) : 0);
     const wanted = wantedOf(record, name, exhausted, base + (job.extra?.[name] ?? 0));
     if (!wanted) continue;
-    extra[name] = roundUp(wanted.value - base, RESOURCES[name].unit === 'bytes' ? MiB : 8);
+    extra[name] = roundedExtra(name, wanted.value - base);
     reasons.push(`${titleOf(name)}: ${wanted.why}, and the loaders and the model explain ${formatAmount(name, base)}`);
   }
 
@@ -65,14 +64,8 @@ export function correctionFrom(record: RunRecord, causes: Cause[], job: Job): Co
       ({ code, severity }) => severity !== 'info' && WATCHED.some((name) => RESOURCES[name].code === code),
     ),
   );
-  const written = (amounts: Amounts, before: Amounts = {}): Data =>
-    Object.fromEntries(
-      WATCHED.flatMap((name) =>
-        amounts[name] === before[name] ? [] : [[name, configValue(name, amounts[name] ?? 0)]],
-      ),
-    );
   return {
-    patch: { extra: unlessEmpty(written(extra, job.extra)), limits: unlessEmpty(written(raised)) },
+    patch: { extra: unlessEmpty(configValues(extra, job.extra)), limits: unlessEmpty(configValues(raised)) },
     reasons,
     findings,
   };

@@ -102,7 +102,11 @@ export async function supervise(session: Session, viewer: Viewer, supervision: S
 
   const { state, endedWhileAway } = result;
   if (state && endedWhileAway) noteEvent(session, run, state, { type: 'engine_away' });
-  const record = await watch.finish(state, supervision.remove ? () => run.instance.remove() : undefined);
+  let removal: Promise<void> | undefined;
+  const remove = supervision.remove ? () => (removal ??= run.instance.remove()) : undefined;
+  // The removal starts as soon as the record is saved, if there is one to save.
+  const record = await watch.finish(state, remove);
+  await remove?.();
   const exitCode = state?.exitCode ?? record?.exit?.exitCode;
   if (exitCode !== undefined) return { type: 'ended', exitCode, interrupted: interrupts > 0, record };
   throw failure(

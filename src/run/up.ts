@@ -116,8 +116,8 @@ async function reattach(
     watch,
     output: run.instance.log({ tail: 10 }),
     owner: false,
+    remove: run.remove === 'at-end',
   });
-  if (outcome.type === 'ended' && run.remove === 'at-end') await run.instance.remove();
   return { ...result, outcome };
 }
 
@@ -191,7 +191,6 @@ async function startAnew(
     }
     throw caught;
   }
-  if (remove && outcome.type === 'ended') await run.instance.remove();
   return { run: run.run, container: run.name, outcome, verified, findings: [...launched.findings, ...neighbours] };
 }
 

@@ -1,6 +1,7 @@
-import { dockerSize, formatCount, formatSize, UNLIMITED } from '../base/units.js';
-import type { LimitName } from '../config/job.js';
-import { LIMIT_NAMES } from '../config/job.js';
+import type { Data } from '../base/data.js';
+import { dockerSize, formatCount, formatSize, MiB, roundUp, UNLIMITED } from '../base/units.js';
+import type { Amounts, LimitName, WatchedResource } from '../config/job.js';
+import { LIMIT_NAMES, WATCHED } from '../config/job.js';
 import type { GrantedResource, Resource } from './resource.js';
 import { maps } from './resources/maps.js';
 import { memlock } from './resources/memlock.js';
@@ -48,4 +49,16 @@ export function configValue(name: ResourceName, amount: number): string | number
 /** The docker run flag that sets a limit, as one would type it. */
 export function dockerFlag(name: LimitName, value: number): string {
   return RESOURCES[name].dockerFlags(value)[0]?.join(' ') ?? '';
+}
+
+/** The amounts that differ from `before`, for trainrun.yaml. */
+export function configValues(amounts: Amounts, before: Amounts = {}): Data {
+  return Object.fromEntries(
+    WATCHED.flatMap((name) => (amounts[name] === before[name] ? [] : [[name, configValue(name, amounts[name] ?? 0)]])),
+  );
+}
+
+/** An amount as `extra` holds it. */
+export function roundedExtra(name: WatchedResource, amount: number): number {
+  return roundUp(amount, RESOURCES[name].unit === 'bytes' ? MiB : 8);
 }

@@ -6,20 +6,13 @@ import type { Header } from 'tar-stream';
 import type { Data } from '../../base/data.js';
 import { messageOf } from '../../base/finding.js';
 import { MiB } from '../../base/units.js';
-import type { FileToAdd, Labels } from '../runtime.js';
+import type { FileToAdd, InstanceSummary } from '../runtime.js';
 import { type Client, EngineError, hasStatus } from './client.js';
 import type { CreateBody } from './create-body.js';
 import { chunksOf } from './frames.js';
 
-export interface Listed {
-  id: string;
-  name: string;
-  image: string;
-  status: string;
-  summary: string;
-  command: string;
+export interface Listed extends InstanceSummary {
   createdAt: number;
-  labels: Labels;
 }
 
 /** Creating and starting can wait on a GPU driver, or on a slow disk. */
