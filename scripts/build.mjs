@@ -50,6 +50,7 @@ const common = {
   target: 'node20',
   format: 'cjs',
   mainFields: ['module', 'main'],
+  loader: { '.py': 'text' },
   metafile: true,
   logLevel: 'warning',
 };

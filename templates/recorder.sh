@@ -3,7 +3,8 @@
 #
 #   $1  a process of the job, whose root folder and cgroup are read
 #   $2  seconds between samples; 0 for one sample
-#   $3  a folder for the history. Without one, it ends when its input closes
+#   $3  a folder for the history. Without one, it ends when its input closes. The word guard in its place asks only
+#       for the guard's state, until that is settled
 #   $4  stop the job once it has been hung for this many seconds; 0 for never
 #   $5  kill it this many seconds after that
 #
@@ -12,9 +13,11 @@
 #   L time shm nofile maps memory pids memlock nofile_given nofile_hard memlock_hard ram millicores
 #   S time shm nofile maps memory pids cpu_ms throttled_ms oom_kills refused_forks gpu_percent gpu_mib
 #   E time event [since]
+#   G loaded|active|aside|missing
 
 job=$1 interval=$2 folder=$3 hang=$((${4:-0} * 100)) grace=$((${5:-0} * 100))
-root=/proc/$job/root
+root=/proc/$job/root task=sample
+if [ "$folder" = guard ]; then task=look_for_guard folder=; fi
 exec 2>/dev/null
 # Whoever asks for several samples a second wants the costly counts more often too.
 case $interval in 0.*) haste=20 ;; *) haste=1 ;; esac
@@ -242,6 +245,27 @@ watch_for_hang() {
   fi
 }
 
+# The guard leaves its state among each process's mappings. One that is ending shows neither that nor PyTorch.
+look_for_guard() {
+  list_processes
+  states=
+  for member in $processes; do
+    marks=$(grep -o 'memfd:trainrun-guard-[a-z]*' "/proc/$member/maps")
+    if [ -z "$marks" ] && grep -q libtorch_python "/proc/$member/maps"; then
+      marks=$(grep -o 'memfd:trainrun-guard-[a-z]*' "/proc/$member/maps") || marks=-missing
+      grep -q libtorch_python "/proc/$member/maps" || marks=
+    fi
+    states="$states $marks"
+  done
+  for state in missing aside active loaded ''; do
+    case $states in *-$state*) break ;; esac
+  done
+  if [ "$state" != "$last_state" ]; then echo "G $state"; fi
+  case $state in missing | aside | active) exit 0 ;; esac
+  last_state=$state looks=$((looks + 1))
+  if [ "$interval" != 0 ]; then interval=$((looks / 60)).3; fi
+}
+
 sample() {
   clock
   if [ -n "$folder" ] && [ $((now - last)) -gt 500 ]; then note "E $now blind $last"; fi
@@ -270,6 +294,7 @@ sample() {
 start=0
 clock
 start=$now now=0 last=0 last_limits='' changes=0 turn=0 turned_at=0 active_at=0 stopped_at='' last_moved=0 last_cpu=0
+last_state='' looks=0
 if [ "$job" = self ]; then job=$$ root=/proc/$$/root; fi
 if [ ! -d "$root/dev" ]; then
   note 'E 0 denied'
@@ -306,7 +331,7 @@ elif [ "$interval" != 0 ]; then
 fi
 
 while :; do
-  sample
+  if [ $task = sample ]; then sample; else look_for_guard; fi
   [ "$interval" != 0 ] || exit 0
   # A job that dies at once should still leave a curve. Waiting in the background lets the trap run at once.
   if [ -n "$folder" ] && [ "$now" -lt 500 ]; then sleep 0.25 & else sleep "$interval" & fi

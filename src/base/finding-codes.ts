@@ -29,6 +29,7 @@ type PlanCode =
   | 'many_tensors'
   | 'uint8'
   | 'malloc'
+  | 'guard'
   | 'no_fit'
   | 'no_workers';
 
@@ -41,6 +42,7 @@ type TargetCode =
   | 'one_node'
   | 'compose_only'
   | 'env_file'
+  | `guard_${'file' | 'path'}`
   | `devcontainer${'' | '_gpu' | '_variable'}`
   | `k8s_${'mount' | 'secret' | 'ports' | 'user' | 'variable' | 'shm' | 'nofile' | 'entrypoint' | 'build' | 'gpus'}`
   | `k8s_${'ipc' | 'sysctl' | 'memlock' | 'pids' | 'devices' | 'network' | 'launcher'}`;
@@ -97,6 +99,7 @@ type RunCode =
   | 'env_unset'
   | 'recorded_cap'
   | 'unverified'
+  | `guard_${'off' | 'unseen'}`
   | 'gpu_missing'
   | 'cause_unknown'
   | 'oom_kill'

@@ -46,6 +46,8 @@ export const JOB_FLAGS: Flag[] = [
   ['--gpus <gpus>', '2, all, or device=1,3'],
   ['--ranks <count>', 'training processes on each machine'],
   ['--ipc <mode>', 'private or host'],
+  ['--guard', 'hand over batches without /dev/shm, through the guard'],
+  ['--no-guard', "hand them over in PyTorch's own way"],
 ];
 
 export const ENGINE_FLAGS: Flag[] = [

@@ -27,6 +27,7 @@ export interface JobOptions extends CommonOptions {
   gpus?: string;
   ranks?: string;
   ipc?: string;
+  guard?: boolean;
 }
 
 /** The job's flags as changes to the saved config, which is in `folder`. */
@@ -87,6 +88,7 @@ export function jobFlags(
     ['--gpus', options.gpus, () => ({ gpus: plain(options.gpus) })],
     ['--ranks', options.ranks, () => ({ ranks: plain(options.ranks) })],
     ['--ipc', options.ipc, () => ({ ipc: options.ipc })],
+    ['--guard', options.guard, () => ({ guard: options.guard })],
   ];
   return {
     overrides: flags

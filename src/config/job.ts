@@ -30,6 +30,8 @@ export interface Job {
   sharing_strategy: 'file_descriptor' | 'file_system';
   start_method: 'fork' | 'spawn' | 'forkserver';
   rdma: boolean;
+  /** Workers hand over their batches through templates/trainrun_guard.py. */
+  guard?: boolean | undefined;
   model_memory?: number | undefined;
   worker_memory?: number | undefined;
   dataset: Dataset;
@@ -43,7 +45,7 @@ export interface Job {
   outputs: Partial<Record<Target, string | undefined>>;
 }
 
-export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer'] as const;
+export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer', 'guard'] as const;
 export type Target = (typeof TARGETS)[number];
 
 export type Gpus = number | 'all' | string[];

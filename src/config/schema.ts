@@ -113,6 +113,7 @@ const outputs = section({
   compose: optional(path, 'A Compose file.'),
   kubernetes: optional(path, 'A Kubernetes manifest.'),
   devcontainer: optional(path, 'A devcontainer.json.'),
+  guard: optional(path, 'A copy of the guard, to import.'),
 } satisfies Record<Target, unknown>);
 
 const gpus = either(
@@ -168,6 +169,7 @@ const KEYS = {
   ),
   start_method: optional(choice('fork', 'spawn', 'forkserver'), 'How the script starts its workers.'),
   rdma: optional(flag, 'Whether the job uses InfiniBand or RoCE.'),
+  guard: optional(flag, 'Run the job with the guard, so that its batches take no /dev/shm and few open files.'),
   model_memory: optional(largeSize, 'RAM that one rank needs without its data. Default: 2g.'),
   worker_memory: optional(largeSize, 'RAM that one worker needs without its batches.'),
   dataset: optional(dataset, 'The training data.'),

@@ -21,6 +21,7 @@ const COMMENTS: Record<string, string> = {
   gpus: 'A count, all, or a list of ids.',
   ranks: 'Training processes on each machine.',
   ipc: "private: a /dev/shm of the job's own. host: the machine's.",
+  guard: 'Workers hand over their batches without /dev/shm.',
   model_memory: 'RAM that one rank needs without its data.',
   'dataset.samples': 'All ranks together.',
   epochs: 'At least this many. Later epochs cost a little more than the first.',

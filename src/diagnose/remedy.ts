@@ -51,7 +51,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   shm: {
     summary: '/dev/shm ran out',
     settle: 'run df -h /dev/shm in the container while the job runs',
-    fix: shmFix,
+    fix: (known) => lines(shmFix(known), guardLine(known.job)),
   },
   nccl_shm: {
     summary: 'NCCL could not get its buffers in /dev/shm',
@@ -73,6 +73,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         change,
         needLine(plan?.limits.nofile.need, had, formatCount, history),
         `if it dies late in an epoch, ${CLONE_FIX}; if at once, ${ONE_TENSOR_FIX}`,
+        guardLine(job),
       );
     },
   },
@@ -84,6 +85,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         CLONE_FIX,
         `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), job?.host.platform)}`,
         'the file_system strategy does not help',
+        guardLine(job),
       ),
   },
   oom: {
@@ -160,6 +162,15 @@ function shmFix({ job, plan, limits, sharesShm = job?.ipc === 'host', history }:
     needLine(need, had, formatSize, history),
     'it takes a new container; if the size cannot change, see trainrun fit',
   );
+}
+
+/** Without a config, that workers' batches were the cause is only the usual case. */
+function guardLine(job: Job | undefined): string {
+  if (job?.guard)
+    return "under the guard, workers' batches are not the cause: check with trainrun verify that it is active, and look at what the script shares or opens itself";
+  if (job && !job.loaders.some(({ num_workers }) => num_workers > 0)) return '';
+  const how = job ? 'add guard: true' : 'trainrun emit guard -o trainrun_guard.py, then import trainrun_guard';
+  return `if it was a DataLoader's batches, the guard ends this under any limits: ${how}`;
 }
 
 function setLimit(name: LimitName, value: number): string {

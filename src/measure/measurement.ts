@@ -41,7 +41,8 @@ export function measurementOf(draft: Draft, { reports, peaks, ended }: Observati
   return {
     ...measured,
     patch: { ...measured.patch, extra: unlessEmpty({ ...(measured.patch.extra as Data), ...written }) },
-    findings: [...measured.findings, ...findings],
+    // The guard sends only what a view shows.
+    findings: [...measured.findings.filter(({ code }) => code !== 'view' || !described.guard), ...findings],
   };
 }
 

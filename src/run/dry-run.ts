@@ -1,7 +1,9 @@
+import { join } from 'node:path';
 import type { Finding } from '../base/finding.js';
 import type { Job } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { emit } from '../targets/emit.js';
+import { GUARD_FILE } from '../targets/guard.js';
 import { composeOnlyFindings, oneNodeFindings } from '../targets/target.js';
 import { staleCaps, surveyHost } from './host.js';
 import { specToRun } from './image.js';
@@ -34,6 +36,9 @@ export async function dryRun(
     ...oneNodeFindings(job, 'up'),
     ...composeOnlyFindings(job, 'up'),
   ];
-  const { text } = emit('run', checked.job, { base: session.project.folder.replaceAll('\\', '/') });
+  const { text } = emit('run', checked.job, {
+    base: session.project.folder.replaceAll('\\', '/'),
+    guardFile: join(session.templates, GUARD_FILE).replaceAll('\\', '/'),
+  });
   return { command: text, plan: checked.plan, findings, missingImage: present ? undefined : image };
 }

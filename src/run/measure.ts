@@ -9,7 +9,6 @@ import type { Amounts, Host, Job } from '../config/job.js';
 import { diagnose } from '../diagnose/diagnose.js';
 import type { LogClue } from '../diagnose/scanner.js';
 import { LogScanner } from '../diagnose/scanner.js';
-import { FIND_PYTHONS, probeEnv, probeFiles, REPORTS_FOLDER } from '../measure/delivery.js';
 import type { Measurement } from '../measure/learn.js';
 import { measurementOf } from '../measure/measurement.js';
 import { nothingSeen } from '../measure/nothing-seen.js';
@@ -22,6 +21,8 @@ import { Watcher } from '../watch/watcher.js';
 import { prepareImage, specToRun } from './image.js';
 import { containerName } from './labels.js';
 import { launch } from './launch.js';
+import { probeEnv, probeFiles, REPORTS_FOLDER } from './probe.js';
+import { startupFolders } from './python-startup.js';
 import { lineSink, recorderScript } from './recorder.js';
 import { isMeasureRun } from './records.js';
 import { listRuns } from './runs.js';
@@ -58,16 +59,19 @@ export async function measureJob(session: Session, draft: Draft, options: Measur
   const held = new HeldSignals(session.signals);
   let [instance, safe]: [Instance?, SafeMounts?] = [];
   try {
-    const script = { text: FIND_PYTHONS, arguments: [] };
-    const finding = runtime.checkHost({ image: resolved.image, script, limits: {}, hostIpc: false }).catch(() => '');
+    const startup = startupFolders(runtime, resolved);
     if (!options.liveMounts) safe = await safeMounts(session, containerName(session.project, job.name, run), resolved);
     report(session, ...(safe?.findings ?? []));
     const { mounts } = safe ?? resolved;
     const launched = await launch(session, {
       ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true, endsWithClient: true },
-      spec: { ...resolved, mounts, env: probeEnv(resolved.env, image.env) },
+      spec: { ...resolved, mounts, env: probeEnv(resolved, image) },
       settings: () => ({ remove: 'agreed' }),
-      files: probeFiles(session.templates, { pythons: await finding, mounts, shortens: options.batches === undefined }),
+      files: probeFiles(session.templates, {
+        startup: await startup,
+        shortens: options.batches === undefined,
+        guard: job.guard,
+      }),
     });
     instance = launched.run.instance;
     const output = listenTo(session, launched.output);

@@ -28,6 +28,7 @@ export type RunEvent =
   | { type: 'image'; action: 'building' | 'pulling' | 'ready'; image: string }
   | { type: 'pull_progress'; done: number; total: number }
   | { type: 'verified'; inForce: LimitsInForce }
+  | { type: 'guard'; state: 'loaded' | 'active' }
   | { type: 'reattached'; run: string; startedBy: RunHeader['startedBy'] }
   /** Without a deadline, it waits for a second Ctrl-C. */
   | { type: 'stopping'; run: string; deadlineSeconds: number | undefined; interruptible: boolean }

@@ -8,6 +8,8 @@ import { recordId } from '../record/record.js';
 import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import type { InstanceState, StartRequest } from '../runtime/runtime.js';
 import { composeOnlyFindings, oneNodeFindings } from '../targets/target.js';
+import type { GuardState } from '../watch/guard-state.js';
+import { GuardWatch, withGuard } from './guard.js';
 import { staleCaps } from './host.js';
 import { prepareImage, specToRun } from './image.js';
 import { MAIN } from './labels.js';
@@ -48,6 +50,8 @@ export interface UpResult {
   outcome: Outcome | { type: 'started' } | { type: 'already_running' };
   /** undefined for a run that was not started now. */
   verified?: boolean;
+  /** Only for a job that should have the guard. null: it was not seen. */
+  guard?: GuardState | null | undefined;
   findings: Finding[];
 }
 
@@ -136,13 +140,14 @@ async function startAnew(
   report(session, ...notes, ...neighbours);
   // What is known already may spare the user a long pull.
   if (!needsSurvey(job)) await approve(session, spec.image, job, undefined, force);
-  await Promise.all([prepareImage(session, spec), closeVanished(session, listing)]);
+  const [image] = await Promise.all([prepareImage(session, spec), closeVanished(session, listing)]);
 
+  const toStart = await withGuard(session, spec, image);
   let retired: Promise<unknown> | undefined;
   const held = new HeldSignals(session.signals);
   const launched = await launch(session, {
     ...request,
-    spec,
+    ...toStart,
     held,
     settings: (checked) => ({
       plan: { ...recordedPlan(checked.job), sizedBy },
@@ -159,6 +164,7 @@ async function startAnew(
 
   const { run, output, input } = launched;
   const watch = new RunWatch(session, run, [], viewer !== undefined);
+  const guardWatch = spec.guard ? new GuardWatch(session, run.instance) : undefined;
   const verifying = verifyLaunch(session, launched, watch, force);
   let verified = false;
   // After the verification, so that the two do not compete while a short job ends.
@@ -183,6 +189,7 @@ async function startAnew(
     if (viewer) outcome = await supervise(session, viewer, supervision);
     else await ready.finally(() => watch.close());
   } catch (caught) {
+    await guardWatch?.close(false);
     // Verification has killed it.
     if (caught instanceof TrainrunError && caught.exitCode === EXIT.finding) {
       await run.instance.waitForExit(session.runtime.timeoutSeconds);
@@ -191,7 +198,9 @@ async function startAnew(
     }
     throw caught;
   }
-  return { run: run.run, container: run.name, outcome, verified, findings: [...launched.findings, ...neighbours] };
+  const { guard, findings: ofGuard = [] } = (await guardWatch?.close(!viewer)) ?? {};
+  const findings = [...launched.findings, ...neighbours, ...ofGuard];
+  return { run: run.run, container: run.name, outcome, verified, guard, findings };
 }
 
 /** A main run that finished well is replaced without a word. Any other has logs that its user may want. */

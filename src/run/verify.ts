@@ -2,8 +2,10 @@ import type { Finding } from '../base/finding.js';
 import { EXIT, error, hasErrors, info, TrainrunError, warning } from '../base/finding.js';
 import type { Job } from '../config/job.js';
 import { onHost, plan } from '../sizing/plan.js';
+import { type GuardState, guardFindings } from '../watch/guard-state.js';
 import type { LimitsInForce, RecordingLine } from '../watch/recording.js';
 import { compareWithDefaults, compareWithGrants, compareWithNeeds, isVerified } from '../watch/verification.js';
+import { guardStateOf } from './guard.js';
 import type { Launched } from './launch.js';
 import { overruled, preflight } from './preflight.js';
 import { lineSink, recorderScript, whyNotSeen } from './recorder.js';
@@ -71,7 +73,7 @@ export async function verifyRunning(
   session: Session,
   { instance, state }: Located,
   described: Job | undefined,
-): Promise<{ inForce?: LimitsInForce; findings: Finding[] }> {
+): Promise<{ inForce?: LimitsInForce; guard?: GuardState | null; findings: Finding[] }> {
   const lines: RecordingLine[] = [];
   const failed = await instance
     .observe(
@@ -93,5 +95,7 @@ export async function verifyRunning(
   const findings = job
     ? compareWithNeeds(inForce, job, plan(job), { sharesShm: state.sharesShm, missingGpuFix })
     : compareWithDefaults(inForce);
-  return { inForce, findings };
+  if (!job?.guard) return { inForce, findings };
+  const guard = await guardStateOf(session, instance);
+  return { inForce, guard: guard ?? null, findings: [...findings, ...guardFindings(guard, 'error')] };
 }

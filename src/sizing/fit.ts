@@ -1,7 +1,8 @@
-import { error, type Finding, warning } from '../base/finding.js';
+import { error, type Finding, info, warning } from '../base/finding.js';
 import { formatSize, MiB } from '../base/units.js';
 import type { Job, Loader } from '../config/job.js';
 import { shortfalls } from './advice/shortfall.js';
+import { GUARD_FIX } from './guard.js';
 import { ceilingOf, type Limits, limitsOf } from './limits.js';
 import { pipelinesOf } from './pipeline.js';
 import { assumedModelFinding } from './resources/memory.js';
@@ -90,6 +91,9 @@ function fitAsDescribed(job: Job, loaderName: string | undefined): Fit {
       warning('no_workers', 'only num_workers=0 fits, and the job will wait for its data', asItIs[0]?.fix ?? ''),
     );
   }
+  const guarded = { ...job, guard: true };
+  if (asItIs.length > 0 && shortfalls(guarded, limitsOf(guarded, pipelinesOf(job))).length === 0)
+    findings.push(info('guard', 'with the guard, the loaders fit as they are', GUARD_FIX));
   return { loader: main.name, options, findings };
 }
 

@@ -54,7 +54,10 @@ export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
       { need, floor: Math.min(need, Math.floor(floor)), grant: resource.grant?.(need, job) ?? null, terms },
     ];
   });
-  return Object.fromEntries(entries) as Limits;
+  const limits = Object.fromEntries(entries) as Limits;
+  // A size reserves nothing, and saves the run where the guard has to step aside.
+  if (job.guard) limits.shm.grant = limitsOf({ ...job, guard: false }, pipelines).shm.grant;
+  return limits;
 }
 
 /** The loaders whose turn to run may be the job's fullest moment. Trying every one against every other would be quadratic. */

@@ -2,6 +2,7 @@ import { formatSize, GiB, MiB, sum } from '../base/units.js';
 import { plural } from '../base/words.js';
 import { gpuCount } from '../config/gpus.js';
 import type { Job } from '../config/job.js';
+import { packedParts } from './guard.js';
 import { type BatchField, isShared, type Pipeline, type PipelineState, perBatch, perKeptBatch } from './pipeline.js';
 import type { UsageTerm } from './resource.js';
 import { keptTerm } from './resource.js';
@@ -57,7 +58,7 @@ export function loaderMemory(job: Job, pipeline: PipelineState): UsageTerm[] {
       ? samples
       : Math.min(samples, Math.max(samples / pipeline.batchSize, 2 * LARGEST_HEAP_BLOCK));
   const each = workerMemory(job, pipeline);
-  const manager = job.sharing_strategy === 'file_system' ? SHM_MANAGER * importsOf(job) : 0;
+  const manager = job.sharing_strategy === 'file_system' && !job.guard ? SHM_MANAGER * importsOf(job) : 0;
   const derived = gpuCount(job) > 0 && job.worker_memory === undefined;
   return [
     {
@@ -96,15 +97,22 @@ export function loaderMemory(job: Job, pipeline: PipelineState): UsageTerm[] {
 }
 
 /** Heap that a loader's workers have freed and not given back. A fixed mmap threshold prevents it. */
-export function strandedBytes(job: Job, { loader, epoch, parts }: Pipeline): number {
+export function strandedBytes(job: Job, pipeline: Pipeline): number {
+  const { loader, epoch, parts } = pipeline;
   if (job.env.MALLOC_MMAP_THRESHOLD_ || /mmap_threshold/.test(job.env.GLIBC_TUNABLES ?? '')) return 0;
   const batches = epoch * (loader.persistent_workers ? job.epochs : 1);
   const blocks = Math.min(STRANDED_PER_BATCH * batches, MOST_STRANDED * loader.num_workers);
   const stacks = loader.collate === 'custom' ? Math.min(batches, STRANDED_STACKS * loader.num_workers) : 0;
-  return sum(
-    parts,
-    ({ field, bytes }) =>
-      (field.bytes < LARGEST_HEAP_BLOCK ? blocks * field.bytes : 0) + stacks * Math.min(bytes, LARGEST_HEAP_BLOCK),
+  // What the guard copies comes from the heap of the loop's process too.
+  const copies = job.guard && loader.num_workers > 0 ? packedParts(pipeline) : [];
+  const inLoop = Math.min(STRANDED_PER_BATCH * epoch * job.epochs, MOST_STRANDED);
+  return (
+    sum(copies, ({ bytes }) => (bytes < LARGEST_HEAP_BLOCK ? inLoop * bytes : 0)) +
+    sum(
+      parts,
+      ({ field, bytes }) =>
+        (field.bytes < LARGEST_HEAP_BLOCK ? blocks * field.bytes : 0) + stacks * Math.min(bytes, LARGEST_HEAP_BLOCK),
+    )
   );
 }
 

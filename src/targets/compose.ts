@@ -5,6 +5,7 @@ import { formatMount, sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { formatVariable, mapVariables } from '../config/variables.js';
 import { blockLines } from '../yaml/write.js';
+import { GUARD_COMMENT, GUARD_FOLDER, GUARD_NAMES, GUARD_ON, guardText, switchGuardOn } from './guard.js';
 import { applyLimits, dockerGpus } from './spec.js';
 import type { Emitted, TargetFormat } from './target.js';
 import {
@@ -20,6 +21,8 @@ import {
 
 /** In the order that Compose looks for them. */
 export const COMPOSE_FILES = ['compose.yaml', 'compose.yml', 'docker-compose.yml', 'docker-compose.yaml'];
+
+const GUARD_CONFIG = 'trainrun-guard';
 
 const LIMIT_KEYS: Record<string, LimitName> = {
   shm_size: 'shm',
@@ -38,7 +41,9 @@ export const compose: TargetFormat = {
     "put other services in compose.override.yaml, and more keys for the job's own under compose in the config",
 };
 
-function emitCompose(input: EmitInput): Emitted {
+function emitCompose(described: EmitInput): Emitted {
+  const findings = oneNodeFindings(described.job, 'Compose');
+  const input = { ...described, spec: switchGuardOn(described.spec, findings) };
   const { job, spec } = input;
   requireImage(spec);
   // Without `name`, Compose would put the project's name in front, and `up` would use another volume.
@@ -50,12 +55,14 @@ function emitCompose(input: EmitInput): Emitted {
     services: { [spec.name]: withExtras(serviceOf(input), literal(job.compose) as Data) },
     volumes: unlessEmpty(Object.fromEntries(volumes)),
     networks: network,
+    configs: spec.guard ? { [GUARD_CONFIG]: { content: escapeDollars(guardText()) } } : undefined,
   };
   const lines = blockLines(file, {
     inline: (path) => ['command', 'entrypoint', 'capabilities', 'device_ids'].includes(String(path.at(-1))),
     comment: (path) => commentOn(path, input),
+    verbatim: (path) => path[0] === 'configs',
   });
-  return { text: `${[HEADER, ...lines].join('\n')}\n`, findings: oneNodeFindings(job, 'Compose') };
+  return { text: `${[HEADER, ...lines].join('\n')}\n`, findings };
 }
 
 /** Compose sets the soft and hard limit from one number too, but merges overrides reliably only in this form. */
@@ -105,6 +112,9 @@ function serviceOf(input: EmitInput): Data {
         }),
       ),
     ),
+    configs: spec.guard
+      ? GUARD_NAMES.map((name) => ({ source: GUARD_CONFIG, target: `${GUARD_FOLDER}/${name}` }))
+      : undefined,
     env_file: literal(unlessEmpty(spec.envFiles.map((file) => rebasePath(file, base)))),
     environment: literal(spec.env),
     ports: unlessEmpty(spec.ports.map(formatPort)),
@@ -142,6 +152,9 @@ function withExtras(service: Data, extras: Data): Data {
 
 function commentOn(path: Path, input: EmitInput): string | undefined {
   const key = (path[2] === 'ulimits' ? path.slice(3) : path.slice(2)).join('.');
+  const words = key === 'entrypoint' || key === 'command' ? input.spec[key] : undefined;
+  if (words?.[2]?.startsWith(GUARD_ON)) return GUARD_COMMENT;
+  if (path.join() === 'configs') return '\nThe guard. Compose reads this from version 2.23.1 on.';
   if (key === 'ipc') return `The host's /dev/shm. ${provenance(input, 'shm')}`;
   const resource = Object.hasOwn(LIMIT_KEYS, key) ? LIMIT_KEYS[key] : undefined;
   return resource && provenance(input, resource);

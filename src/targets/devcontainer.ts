@@ -7,6 +7,7 @@ import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { mapVariables } from '../config/variables.js';
 import { accessFlags, limitFlags } from './flags.js';
+import { guardFlags, isGuardFlag } from './guard.js';
 import type { Emitted, TargetFormat } from './target.js';
 import { composeOnlyFindings, type EmitInput, rebasePath, requireImage } from './target.js';
 
@@ -19,6 +20,7 @@ export const devcontainer: TargetFormat = {
   offeredByWizard: true,
   isOwnFile: () => true,
   merges: true,
+  mountsGuard: true,
   settingsIn: (text) => (text.trim() ? flagsIn(runArgsOf(text)).map(({ joined }) => joined) : []),
   handEditFix: 'to keep it, say so in the config: ipc: host, or a figure under limits',
 };
@@ -31,19 +33,32 @@ function emitDevcontainer(input: EmitInput): Emitted {
   return { text, findings };
 }
 
-function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Data {
-  // The workspace is the folder that holds .devcontainer, or .devcontainer.json.
-  const fromFile = toFile ? base : '..';
-  const root = fromFile.startsWith('..') || fromFile === '.' ? '.' : fromFile;
-  const inWorkspace = (path: string): string =>
-    rebasePath(path, root)
+/** The config's folder as the file sees it. */
+function configFolder({ base, toFile }: EmitInput): string {
+  return toFile ? base : '..';
+}
+
+/** The workspace is the folder that holds .devcontainer, or .devcontainer.json. */
+function inWorkspace(path: string, input: EmitInput): string {
+  const fromFile = configFolder(input);
+  return (
+    rebasePath(path, fromFile.startsWith('..') ? '.' : fromFile)
       .replace(/^\.(?=$|\/)|^(?=\.\.)/, (dot) => `\${localWorkspaceFolder}${dot ? '' : '/'}`)
       // Windows sets only the second of these, and other systems only the first.
-      .replace(/^~/, `\${localEnv:HOME}\${localEnv:USERPROFILE}`);
+      .replace(/^~/, `\${localEnv:HOME}\${localEnv:USERPROFILE}`)
+  );
+}
+
+function ownFlags(input: EmitInput, findings: Finding[]): string[][] {
+  return [...limitFlags(input.spec), ...guardFlags(input.spec, inWorkspace(input.guardFile, input), findings)];
+}
+
+function fresh(input: EmitInput, findings: Finding[]): Data {
+  const { job, spec } = input;
   const mountOf = ({ source: written, target, options }: Mount): string => {
     const source = withLocalEnv(written, findings);
     const volume = sourceKind(source) === 'volume';
-    const from = volume || source.startsWith('${localEnv:') ? source : inWorkspace(source);
+    const from = volume || source.startsWith('${localEnv:') ? source : inWorkspace(source, input);
     const cells = [
       `source=${from}`,
       `target=${target}`,
@@ -55,7 +70,7 @@ function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Dat
   const workspace = spec.mounts.find(({ source }) => source === '.' || source === './');
   const localValues = (variables: Record<string, string | null>): Data =>
     Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, value ?? `\${localEnv:${name}}`]));
-  const context = spec.build && rebasePath(spec.build.context, fromFile);
+  const context = spec.build && rebasePath(spec.build.context, configFolder(input));
   return {
     name: spec.name,
     image: spec.build ? undefined : withLocalEnv(requireImage(spec), findings),
@@ -67,8 +82,8 @@ function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Dat
     },
     init: true,
     runArgs: [
-      ...[...limitFlags(spec), ...accessFlags(spec)].flat(),
-      ...spec.envFiles.flatMap((file) => ['--env-file', inWorkspace(file)]),
+      ...[...ownFlags(input, findings), ...accessFlags(spec)].flat(),
+      ...spec.envFiles.flatMap((file) => ['--env-file', inWorkspace(file, input)]),
     ],
     ...(workspace && { workspaceMount: mountOf(workspace), workspaceFolder: workspace.target }),
     mounts: unlessEmpty(spec.mounts.filter((mount) => mount !== workspace).map(mountOf)),
@@ -78,7 +93,7 @@ function fresh({ job, spec, base, toFile }: EmitInput, findings: Finding[]): Dat
   };
 }
 
-function merged({ spec }: EmitInput, existing: string): Emitted {
+function merged(input: EmitInput, existing: string): Emitted {
   const { data: settings } = parseJsonc(existing, 'devcontainer.json');
   if (!Array.isArray(settings.runArgs ?? []))
     throw failure('devcontainer', 'runArgs in devcontainer.json is not a list', 'write it as ["--init"]');
@@ -89,22 +104,19 @@ function merged({ spec }: EmitInput, existing: string): Emitted {
       'run trainrun check --fix on its Compose file',
     );
   }
-  const flags = limitFlags(spec);
+  const findings: Finding[] = [];
+  const flags = ownFlags(input, findings);
   const { stale, missing } = compare(runArgsOf(existing), flags);
   const text = editList(existing, 'runArgs', stale, missing.flat());
-  const twice = spec.gpus !== 0 && isData(settings.hostRequirements) && settings.hostRequirements.gpu;
-  return {
-    text,
-    findings: twice
-      ? [
-          warning(
-            'devcontainer_gpu',
-            'hostRequirements.gpu adds --gpus all beside the --gpus in runArgs',
-            'remove one of the two',
-          ),
-        ]
-      : [],
-  };
+  if (input.spec.gpus !== 0 && isData(settings.hostRequirements) && settings.hostRequirements.gpu)
+    findings.push(
+      warning(
+        'devcontainer_gpu',
+        'hostRequirements.gpu adds --gpus all beside the --gpus in runArgs',
+        'remove one of the two',
+      ),
+    );
+  return { text, findings };
 }
 
 /** The indexes of the words that the plan replaces, and the plan's flags that are not there yet. */
@@ -112,9 +124,12 @@ function compare(runArgs: string[], flags: string[][]): { stale: number[]; missi
   const wanted = new Map(flags.map((flag) => [flag.join('='), flag]));
   const kindOf = (flag: string): string =>
     /^--ulimit=\w+|^--device=.*|^[^=]*/.exec(flag.replace(/^-m=/, '--memory='))?.[0] ?? '';
-  const kinds = new Set([...wanted.keys()].map(kindOf));
+  const kinds = new Set([...wanted.keys()].filter((flag) => !isGuardFlag(flag)).map(kindOf));
   const stale = flagsIn(runArgs)
-    .filter(({ joined }) => !wanted.delete(joined) && (OWNED.test(joined) || kinds.has(kindOf(joined))))
+    .filter(
+      ({ joined }) =>
+        !wanted.delete(joined) && (OWNED.test(joined) || isGuardFlag(joined) || kinds.has(kindOf(joined))),
+    )
     .flatMap(({ indexes }) => indexes);
   return { stale, missing: [...wanted.values()] };
 }

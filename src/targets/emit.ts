@@ -5,12 +5,13 @@ import { type Plan, plan as planOf } from '../sizing/plan.js';
 import { compose } from './compose.js';
 import { devcontainer } from './devcontainer.js';
 import { flags } from './flags.js';
+import { GUARD_FILE, guard } from './guard.js';
 import { kubernetes } from './kubernetes/manifest.js';
 import { run } from './run.js';
 import { containerSpec } from './spec.js';
 import type { Emitted, TargetFormat } from './target.js';
 
-export const TARGET_FORMATS: Record<Target, TargetFormat> = { flags, run, compose, kubernetes, devcontainer };
+export const TARGET_FORMATS: Record<Target, TargetFormat> = { flags, run, compose, kubernetes, devcontainer, guard };
 
 export interface EmitOptions {
   /** The config's folder as the output sees it, with forward slashes. Default: the same folder. */
@@ -19,6 +20,8 @@ export interface EmitOptions {
   toFile?: boolean | undefined;
   /** The file's present text, which `devcontainer` merges into. */
   existing?: string | undefined;
+  /** The guard, for `flags`, `run` and `devcontainer`. Default: `outputs.guard`, or trainrun_guard.py beside the config. */
+  guardFile?: string | undefined;
 }
 
 /** The text of one target, and what that target cannot express. It depends on its arguments alone. */
@@ -31,9 +34,9 @@ export function emitPlanned(
   target: Target,
   job: Job,
   plan: Plan,
-  { base = '.', toFile = false, existing }: EmitOptions,
+  { base = '.', toFile = false, existing, guardFile = job.outputs.guard ?? GUARD_FILE }: EmitOptions,
 ): Emitted {
-  return TARGET_FORMATS[target].emit({ job, plan, spec: containerSpec(job, plan), base, toFile, existing });
+  return TARGET_FORMATS[target].emit({ job, plan, spec: containerSpec(job, plan), base, toFile, existing, guardFile });
 }
 
 export function parseTarget(name: string): Target {

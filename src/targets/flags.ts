@@ -1,17 +1,35 @@
+import { error, type Finding, info } from '../base/finding.js';
 import { formatGpus, isGpuDevice } from '../config/gpus.js';
 import { LIMIT_NAMES } from '../config/job.js';
 import { RESOURCES } from '../sizing/resources.js';
+import { guardFlags } from './guard.js';
 import type { ContainerSpec } from './spec.js';
 import { dockerGpus } from './spec.js';
-import type { TargetFormat } from './target.js';
+import { type EmitInput, type Emitted, rebasePath, type TargetFormat } from './target.js';
 
-/** Only the limit and GPU flags. None holds a space or a pattern, so they pass through $(...) unharmed. */
+/** Only the flags for the limits, the GPUs and the guard. None holds a space or a pattern, so they pass through $(...) unharmed. */
 export const flags: TargetFormat = {
   usualFile: 'docker-flags.txt',
   offeredByWizard: false,
   isOwnFile: (text) => /^--(shm-size|ipc)=\S+ --ulimit nofile=.*\s*$/.test(text),
-  emit: ({ spec }) => ({ text: `${limitFlags(spec).flat().join(' ')}\n`, findings: [] }),
+  mountsGuard: true,
+  emit: emitFlags,
 };
+
+function emitFlags({ spec, guardFile }: EmitInput): Emitted {
+  const findings: Finding[] = [];
+  const path = rebasePath(guardFile, '.');
+  const forGuard = guardFlags(spec, path, findings).flat();
+  if (forGuard.some((flag) => /[\s*?[]/.test(flag)))
+    findings.push(
+      error('guard_file', `a shell would split or expand the guard's flags (${path})`, 'use trainrun emit run'),
+    );
+  else if (spec.guard && path.startsWith('.'))
+    findings.push(
+      info('guard_file', `these flags mount ${path}`, "use them in the config's folder, with Docker 23 or later"),
+    );
+  return { text: `${[...limitFlags(spec).flat(), ...forGuard].join(' ')}\n`, findings };
+}
 
 /** Each flag with its value. */
 export function limitFlags(spec: ContainerSpec): string[][] {

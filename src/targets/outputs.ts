@@ -7,6 +7,8 @@ import type { FileWrite } from '../base/write-files.js';
 import { type Job, TARGETS, type Target } from '../config/job.js';
 import { COMPOSE_FILES } from './compose.js';
 import { emit, TARGET_FORMATS } from './emit.js';
+import { GUARD_FILE, guardText } from './guard.js';
+import type { Emitted } from './target.js';
 
 /** An emitted file, beside what is on the disk. */
 export interface OutputFile extends FileWrite {
@@ -21,23 +23,46 @@ export interface OutputFile extends FileWrite {
 }
 
 export function outputsOf(job: Job, configPath: string): OutputFile[] {
-  const files = TARGETS.flatMap((target) => {
+  const listed = TARGETS.flatMap((target) => {
     const path = job.outputs[target];
     return path ? outputFile(job, configPath, target, resolve(dirname(configPath), path)) : [];
   });
+  const files = withGuardFile(job, configPath, listed);
   const twice = files.find(({ path }, index) => files.findIndex((other) => other.path === path) < index);
   if (twice) throw failure('config', `two outputs name ${twice.path}`, 'give each its own file');
   return files;
 }
 
+/** With the guard's own file, if one of these mounts it. */
+export function withGuardFile(job: Job, configPath: string, files: OutputFile[]): OutputFile[] {
+  const targets = files.map(({ target }) => target);
+  if (!job.guard || targets.includes('guard') || !targets.some((target) => TARGET_FORMATS[target].mountsGuard))
+    return files;
+  return [...files, guardOutput(resolve(dirname(configPath), job.outputs.guard ?? GUARD_FILE), configPath)];
+}
+
+/** It is the same for every job. */
+export function guardOutput(path: string, configPath: string): OutputFile {
+  return comparedWithDisk('guard', path, configPath, () => ({ text: guardText(), findings: [] }));
+}
+
 export function outputFile(job: Job, configPath: string, target: Target, path: string): OutputFile {
+  const base = relative(dirname(path), dirname(configPath)).replaceAll('\\', '/') || '.';
+  return comparedWithDisk(target, path, configPath, (existing) => emit(target, job, { base, toFile: true, existing }));
+}
+
+function comparedWithDisk(
+  target: Target,
+  path: string,
+  configPath: string,
+  emitOver: (existing: string | undefined) => Emitted,
+): OutputFile {
   if (path === configPath) throw failure('usage', `${basename(path)} is the config itself`, 'name another file');
   const stats = existsSync(path) ? statSync(path) : undefined;
   const isDevice = stats && !stats.isFile() && !stats.isDirectory();
   const saved = isDevice ? undefined : readIfThere(path);
   const before = saved?.text;
-  const base = relative(dirname(path), dirname(configPath)).replaceAll('\\', '/') || '.';
-  const { text, findings } = emit(target, job, { base, toFile: true, existing: before });
+  const { text, findings } = emitOver(before);
   const { merges, executable = false, isOwnFile } = TARGET_FORMATS[target];
   return {
     target,

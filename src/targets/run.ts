@@ -6,6 +6,7 @@ import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { mapVariables } from '../config/variables.js';
 import { accessFlags, limitFlags } from './flags.js';
+import { GUARD_FOLDER, GUARD_NAMES, switchGuardOn } from './guard.js';
 import type { ContainerSpec } from './spec.js';
 import type { EmitInput, Emitted, TargetFormat } from './target.js';
 import { composeOnlyFindings, HEADER, isGenerated, oneNodeFindings, rebasePath, requireImage } from './target.js';
@@ -19,11 +20,19 @@ export const run: TargetFormat = {
   offeredByWizard: true,
   isOwnFile: isGenerated,
   executable: true,
+  mountsGuard: true,
   printsAbsolutePaths: true,
 };
 
 /** A whole docker run command for a POSIX shell. As a file, it is a script that works from any folder. */
-function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
+function emitRun({ job, spec: described, base, toFile, guardFile }: EmitInput): Emitted {
+  const findings = [...oneNodeFindings(job, 'docker run'), ...composeOnlyFindings(job, 'docker run')];
+  const spec = switchGuardOn(described, findings);
+  const guardMounts = (spec.guard ? GUARD_NAMES : []).map((name) => ({
+    source: rebasePath(guardFile, '.'),
+    target: `${GUARD_FOLDER}/${name}`,
+    options: ['ro'],
+  }));
   const anchored = toFile || !/^(\/|[a-z]:)/i.test(base);
   const locate: Locate = (path) => {
     const from = rebasePath(path, base);
@@ -36,7 +45,7 @@ function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
   const parts = [
     'docker run --init',
     ...[...limitFlags(spec), ...accessFlags(spec)].map((flag) => flag.map(quote).join(' ')),
-    ...spec.mounts.map((mount) => mountFlag(mount, locate, base)),
+    ...[...spec.mounts, ...guardMounts].map((mount) => mountFlag(mount, locate, base)),
     spec.workdir && `-w ${quote(spec.workdir)}`,
     ...spec.envFiles.map((file) => `--env-file ${locate(file)}`),
     ...assignments(spec.env).map((assignment) => `-e ${quote(assignment)}`),
@@ -60,7 +69,6 @@ function emitRun({ job, spec, base, toFile }: EmitInput): Emitted {
   ];
   const text = toFile ? script.filter(Boolean).join('\n') : [build, parts.join(' ')].filter(Boolean).join(' && ');
 
-  const findings = [...oneNodeFindings(job, 'docker run'), ...composeOnlyFindings(job, 'docker run')];
   if (spec.envFiles.length > 0) {
     findings.push(
       info(

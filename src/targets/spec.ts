@@ -27,6 +27,8 @@ export interface ContainerSpec {
   gpus: Gpus;
   gpuVendor?: GpuVendor | undefined;
   hostIpc: boolean;
+  /** Whoever starts the container brings the guard, and switches it on. */
+  guard?: boolean | undefined;
   limits: Grants;
 }
 
@@ -58,6 +60,7 @@ export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
     gpus: job.gpus,
     gpuVendor: gpuVendorOf(job),
     hostIpc: job.ipc === 'host',
+    guard: job.guard,
     limits: Object.fromEntries(LIMIT_NAMES.map((limit) => [limit, limits[limit].grant])) as Grants,
   };
 }

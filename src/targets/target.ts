@@ -20,6 +20,8 @@ export interface EmitInput {
   toFile: boolean;
   /** What the file holds now, for a target that merges. */
   existing: string | undefined;
+  /** Where the guard is, for a target that mounts it: absolute, or relative to the config. */
+  guardFile: string;
 }
 
 export interface Emitted {
@@ -42,6 +44,8 @@ export interface TargetFormat {
   /** It edits the existing file, which so keeps its encoding. */
   merges?: true;
   executable?: true;
+  /** It mounts the guard, which must so be written beside it. The others hold its text. */
+  mountsGuard?: true;
   /** Printed, it may be pasted in any folder, so its paths are absolute. */
   printsAbsolutePaths?: true;
 }
@@ -88,6 +92,8 @@ export function provenance({ job, plan }: Pick<EmitInput, 'job' | 'plan'>, name:
   }
   if (name === 'memlock' && job.rdma && !fixed)
     return `InfiniBand and RoCE lock their buffers: ${formatSize(need)} or more.`;
+  if (name === 'shm' && job.guard && !fixed)
+    return `With the guard the job needs ${formatSize(need)}. The rest is room for a run without it, and reserves nothing.`;
   const mostly = name === 'shm' && largest ? `, mostly ${largest.formula}` : '';
   return `${fixed}The job needs ${formatAmount(name, need)}${mostly}.`;
 }

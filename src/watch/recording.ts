@@ -1,6 +1,8 @@
 import { KiB, MiB, UNLIMITED } from '../base/units.js';
 import type { Amounts, FixedLimits, LimitName, WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
+import { GUARD_STATES, type GuardState } from './guard-state.js';
+
 /** What templates/recorder.sh prints. It comes from a container, so anything may be in it. Times are milliseconds since 1970. */
 
 export interface Sample {
@@ -37,6 +39,7 @@ export const RECORDER_EVENTS = ['blind', 'hung', 'killed', 'terminated', 'denied
 export type RecordingLine =
   | { type: 'sample'; sample: Sample }
   | { type: 'limits'; inForce: LimitsInForce }
+  | { type: 'guard'; state: GuardState }
   | { type: (typeof RECORDER_EVENTS)[number]; time: number; since: number };
 
 const LONGEST_LINE = 64 * KiB;
@@ -56,6 +59,8 @@ export class RecordingParser {
 
   private parse([tag, ...words]: string[]): RecordingLine | undefined {
     if (tag === 'D') this.devices = words.filter((word) => /^[\w.:-]+$/.test(word));
+    const state = tag === 'G' && GUARD_STATES.find((known) => known === words[0]);
+    if (state) return { type: 'guard', state };
     const [ticks, ...values] = words.map(amountOf);
     if (ticks === undefined || ticks === UNLIMITED) return undefined;
     const time = this.startedAt + ticks * 10;

@@ -5,6 +5,8 @@ export interface Layout {
   comment?: (path: Path) => string | undefined;
   /** Whether a collection stays on its key's line. */
   inline?: (path: Path) => boolean;
+  /** Whether a text is written line for line. It must be plain lines, of which the first is not indented. */
+  verbatim?: (path: Path) => boolean;
   indent?: number;
 }
 
@@ -23,11 +25,12 @@ export function blockLines(data: unknown, layout: Layout = {}, path: Path = []):
       return nested?.map((line, index) => `${index ? ' ' : '-'} ${line}`) ?? `- ${inlineYaml(value)}`;
     }
     const comments = layout.comment?.(at)?.split('\n') ?? [];
-    const head = `${inlineYaml(key)}:${nested || value === null ? '' : ` ${inlineYaml(value)}`}`;
+    const text = typeof value === 'string' && layout.verbatim?.(at) ? value.trimEnd().split('\n') : undefined;
+    const head = `${inlineYaml(key)}:${nested || value === null ? '' : ` ${text ? '|' : inlineYaml(value)}`}`;
     return [
       ...comments.map((line) => line && `# ${line}`),
       head,
-      ...(nested ?? []).map((line) => line && indent + line),
+      ...(nested ?? text ?? []).map((line) => line && indent + line),
     ];
   });
 }

@@ -32,4 +32,6 @@ def _run_the_images_own() -> None:
 
 
 _start_probe()
+if os.path.exists(HOME + "/probe/trainrun_guard.py"):
+    importlib.import_module("trainrun_guard")
 _run_the_images_own()

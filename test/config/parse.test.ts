@@ -18,7 +18,13 @@ test('a file with every key of version 1 opens whole', async () => {
 });
 
 test('the keys added since then open too', () => {
-  const added = { platform: 'linux/amd64', docker: { runtime: 'nvidia' }, gpu_vendor: 'amd', extra: { nofile: 9 } };
+  const added = {
+    platform: 'linux/amd64',
+    docker: { runtime: 'nvidia' },
+    gpu_vendor: 'amd',
+    extra: { nofile: 9 },
+    guard: true,
+  };
   const all = { ...load(VERSION_1), ...added };
   expect(parseJob(JSON.stringify(all))).toMatchObject(added);
   expect(Object.keys(all).sort()).toEqual(Object.keys(jsonSchema().properties).sort());

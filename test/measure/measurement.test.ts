@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { jobOf, parseConfig } from '../../src/config/parse.js';
 import { fit, plan } from '../../src/index.js';
-import { probeEnv } from '../../src/measure/delivery.js';
 import { measurementOf, outgrown } from '../../src/measure/measurement.js';
 import { batchesSeen, Progress } from '../../src/measure/progress.js';
+import { probeEnv } from '../../src/run/probe.js';
 import { withNestedMounts } from '../../src/run/safe-mounts.js';
 import { codesOf } from '../support/cli.js';
 import { GiB, jobWith, MiB } from '../support/jobs.js';
@@ -102,9 +102,9 @@ describe('a measurement ends', () => {
 
 test('trackers are off, unless the job or its image chose a mode', () =>
   expect([
-    probeEnv({}, {}).WANDB_MODE,
-    probeEnv({ WANDB_MODE: 'online' }, {}).WANDB_MODE,
-    probeEnv({}, { WANDB_MODE: 'offline' }).WANDB_MODE,
+    probeEnv({ env: {} }, { env: {} }).WANDB_MODE,
+    probeEnv({ env: { WANDB_MODE: 'online' } }, { env: {} }).WANDB_MODE,
+    probeEnv({ env: {} }, { env: { WANDB_MODE: 'offline' } }).WANDB_MODE,
   ]).toEqual(['disabled', 'online', undefined]));
 
 test('a disk that is mounted below a mount gets a stand-in of its own', () => {

@@ -89,5 +89,5 @@ test('fit changes the loader that is named, keeps its batch if it can, and warns
       [0, null, 32],
     ],
   ]);
-  expect(codesOf(fit(jobWith({ limits: { shm: '1m' } })))).toEqual(['no_workers']);
+  expect(codesOf(fit(jobWith({ limits: { shm: '1m' } })))).toEqual(['no_workers', 'guard']);
 });

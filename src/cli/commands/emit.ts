@@ -1,11 +1,20 @@
-import { resolve } from 'node:path';
-import { error, type Finding, failure, hasErrors } from '../../base/finding.js';
+import { join, resolve } from 'node:path';
+import { error, type Finding, failure, hasErrors, info } from '../../base/finding.js';
 import { writeFiles } from '../../base/write-files.js';
-import type { LoadedJob } from '../../config/draft.js';
+import { findConfig, type LoadedJob } from '../../config/draft.js';
 import type { Target } from '../../config/job.js';
 import { plan } from '../../sizing/plan.js';
 import { emitPlanned, parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
-import { type OutputFile, outputFile, outputsOf, secretNotes } from '../../targets/outputs.js';
+import { GUARD_FILE, guardText } from '../../targets/guard.js';
+import {
+  guardOutput,
+  type OutputFile,
+  outputFile,
+  outputsOf,
+  secretNotes,
+  withGuardFile,
+} from '../../targets/outputs.js';
+import type { Emitted } from '../../targets/target.js';
 import type { Action, Context } from '../context.js';
 import { isReadByFish } from '../fish.js';
 import type { JobOptions } from '../job-flags.js';
@@ -19,27 +28,45 @@ interface Options extends JobOptions {
 }
 
 export const emitCommand: Action<Options> = async (context, options, [name]) => {
-  const { terminal } = context;
   const target = name === undefined ? undefined : parseTarget(name);
+  const prints = (options.output ?? '-') === '-' && !options.check;
+  if (target === 'guard') {
+    if (prints) return print(context, options, target, { text: guardText(), findings: [] });
+    const path = resolve(context.cwd, options.output ?? GUARD_FILE);
+    return refresh(context, options, [guardOutput(path, findConfig(context.cwd, options.file))], []);
+  }
+
   const loaded = loadJob(context, options);
   const planned = plan(loaded.job);
   const general = [...planned.findings.filter(({ severity }) => severity !== 'info'), ...secretNotes(loaded.secrets)];
+  if (!target || !prints) return refresh(context, options, filesFor(context, loaded, target, options.output), general);
 
-  if (target && (options.output ?? '-') === '-' && !options.check) {
-    const { text, findings: own } = emitPlanned(target, loaded.job, planned, {
-      base: TARGET_FORMATS[target].printsAbsolutePaths ? loaded.folder.replaceAll('\\', '/') : '.',
-    });
-    const findings = [...general, ...own];
-    if (options.json) terminal.json({ target, text, findings });
-    else
-      terminal.out.write(
-        target === 'flags' && (options.lines || (await isReadByFish(context.env))) ? text.replaceAll(' ', '\n') : text,
-      );
-    if (!options.json) terminal.report(findings);
-    return Number(hasErrors(findings));
+  const { printsAbsolutePaths, merges } = TARGET_FORMATS[target];
+  const { text, findings } = emitPlanned(target, loaded.job, planned, {
+    base: printsAbsolutePaths ? loaded.folder.replaceAll('\\', '/') : '.',
+    // What is printed to be run at once can use this installation's own copy.
+    guardFile: merges ? undefined : join(context.templates, GUARD_FILE).replaceAll('\\', '/'),
+  });
+  if (merges && loaded.job.guard)
+    findings.push(
+      info('guard_file', `this mounts ${GUARD_FILE}`, `write it with trainrun emit guard -o ${GUARD_FILE}`),
+    );
+  return print(context, options, target, { text, findings: [...general, ...findings] });
+};
+
+async function print(context: Context, options: Options, target: Target, { text, findings }: Emitted): Promise<number> {
+  const { terminal } = context;
+  if (options.json) terminal.json({ target, text, findings });
+  else {
+    const asLines = target === 'flags' && (options.lines || (await isReadByFish(context.env)));
+    terminal.out.write(asLines ? text.replaceAll(' ', '\n') : text);
+    terminal.report(findings);
   }
+  return Number(hasErrors(findings));
+}
 
-  const files = filesFor(context, loaded, target, options.output);
+async function refresh(context: Context, options: Options, files: OutputFile[], general: Finding[]): Promise<number> {
+  const { terminal } = context;
   const findings = [...general, ...files.flatMap((file) => file.findings)];
   const stale = files.filter((file) => !file.fresh);
   const diffs = options.check ? await diffsOf(context, stale, options, findings) : undefined;
@@ -61,7 +88,7 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
     terminal.report(findings);
   }
   return Number(hasErrors(findings));
-};
+}
 
 function filesFor(
   { cwd }: Context,
@@ -69,15 +96,12 @@ function filesFor(
   target: Target | undefined,
   output: string | undefined,
 ): OutputFile[] {
-  if (target)
-    return [
-      outputFile(
-        job,
-        path,
-        target,
-        output ? resolve(cwd, output) : resolve(folder, job.outputs[target] ?? TARGET_FORMATS[target].usualFile),
-      ),
-    ];
+  if (target) {
+    const file = output
+      ? resolve(cwd, output)
+      : resolve(folder, job.outputs[target] ?? TARGET_FORMATS[target].usualFile);
+    return withGuardFile(job, path, [outputFile(job, path, target, file)]);
+  }
   if (output) throw failure('usage', '--output needs a target', `write trainrun emit compose -o ${output}`);
   const files = outputsOf(job, path);
   if (files.length === 0)

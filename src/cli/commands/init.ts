@@ -11,6 +11,7 @@ import { jobOf, parseJob } from '../../config/parse.js';
 import { splitAssignment } from '../../config/schema.js';
 import { configText, configWrite } from '../../config/write.js';
 import type { Measurement } from '../../measure/learn.js';
+import { GUARD_FIX } from '../../sizing/guard.js';
 import { plan } from '../../sizing/plan.js';
 import { parseTarget, TARGET_FORMATS } from '../../targets/emit.js';
 import { outputsOf, secretNotes } from '../../targets/outputs.js';
@@ -68,6 +69,12 @@ export const init: Action<Options> = async (context, options) => {
     answers.set(caps.patch);
     if (options.yes) terminal.remark('recorded', `this engine's hard limits under host: ${caps.words}`);
   }
+
+  const cured = plan(jobOf(answers.draft.config, answers.draft.overrides)).findings.find(({ fix }) =>
+    fix.includes(GUARD_FIX),
+  );
+  const question = `${cured?.message.split('\n')[0]}. The guard, a small Python file that runs inside the job, ends that. Use it?`;
+  if (cured && options.guard === undefined && (await confirm(question, true, false))) answers.set({ guard: true });
 
   const shownJob = jobOf(answers.draft.config, answers.draft.overrides);
   const planned = plan(shownJob);

@@ -161,6 +161,7 @@ function showResult(
       container,
       exit_code,
       verified,
+      guard: result.guard,
       ...ending,
       findings: [...result.findings, ...ending.findings],
     });

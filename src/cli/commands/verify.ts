@@ -2,6 +2,7 @@ import { hasErrors } from '../../base/finding.js';
 import { syncRecords } from '../../run/records.js';
 import { locate } from '../../run/runs.js';
 import { verifyRunning } from '../../run/verify.js';
+import { GUARD_WORDS } from '../../watch/guard-state.js';
 import { isVerified } from '../../watch/verification.js';
 import type { Action, EngineOptions } from '../context.js';
 import type { JobOptions } from '../job-flags.js';
@@ -14,9 +15,9 @@ export const verify: Action<JobOptions & EngineOptions> = async (context, option
   const job = loadJobIfAny(context, options)?.job;
   const session = await openSession(context, options);
   const located = await locate(session, await syncRecords(session), name, { anyContainer: true, running: true });
-  const { inForce, findings } = await verifyRunning(session, located, job);
+  const { inForce, guard, findings } = await verifyRunning(session, located, job);
   if (options.json) {
-    terminal.json({ findings, limits: inForce?.limits });
+    terminal.json({ findings, limits: inForce?.limits, guard });
   } else {
     if (inForce)
       terminal.print(
@@ -27,6 +28,8 @@ export const verify: Action<JobOptions & EngineOptions> = async (context, option
           terminal.out.colors.cyan,
         ),
       );
+    if (guard === 'loaded' || guard === 'active')
+      terminal.print(labelled(terminal.out, 'guard', GUARD_WORDS[guard], terminal.out.colors.cyan));
     terminal.report(findings, terminal.out);
     if (inForce && !job)
       terminal.remark('note', 'there is no trainrun.yaml, so there is no plan to compare these with');

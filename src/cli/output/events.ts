@@ -3,6 +3,7 @@ import { plural, printable } from '../../base/words.js';
 import { formatCommand } from '../../config/command.js';
 import { GRACE_FIX } from '../../diagnose/other-causes.js';
 import type { RunEvent, SetAside } from '../../run/session.js';
+import { GUARD_WORDS } from '../../watch/guard-state.js';
 import { formatLimits } from './gauges.js';
 import type { Progress } from './progress.js';
 import { progress } from './progress.js';
@@ -22,6 +23,7 @@ export function eventRenderer(terminal: Terminal): (event: RunEvent) => void {
       bar.update(done, total, `${formatSize(done)} of ${formatSize(total)}`);
     },
     verified: ({ inForce }) => terminal.remark('verified', formatLimits(inForce)),
+    guard: ({ state }) => terminal.remark('guard', GUARD_WORDS[state]),
     reattached: ({ run, startedBy }) =>
       terminal.remark(
         'attached',

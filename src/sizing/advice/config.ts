@@ -69,7 +69,8 @@ const RULES: Rule[] = [
     rdma &&
     !devices.some((device) => device.includes('infiniband')) &&
     info('rdma_devices', 'RDMA needs its devices in the container', 'add devices: [/dev/infiniband]'),
-  ({ sharing_strategy, start_method, loaders }) =>
+  ({ sharing_strategy, start_method, loaders, guard }) =>
+    !guard &&
     sharing_strategy === 'file_system' &&
     start_method !== 'fork' &&
     loaders.some((loader) => loader.num_workers > 0 && !loader.persistent_workers) &&

@@ -20,7 +20,7 @@ export function savings(job: Job, limits: Limits): Finding[] {
     return `${files > 0 ? `${formatCount(files)} open files, ` : ''}${maps} and ${formatSize(Math.max(0, limits.shm.need - after.shm.need))} of /dev/shm`;
   };
 
-  if (pipelines.some(keepsShared)) {
+  if (!job.guard && pipelines.some(keepsShared)) {
     const after = changed(() => ({ keep: undefined }));
     if (limits.maps.need - after.maps.need >= 256 || limits.shm.need - after.shm.need >= GiB) {
       findings.push(
@@ -39,7 +39,7 @@ export function savings(job: Job, limits: Limits): Finding[] {
       perBatch(pipeline, storagesOf) >= 200 &&
       perBatch(pipeline, storagesOf) > pipeline.parts.length,
   );
-  if (crowded[0]) {
+  if (!job.guard && crowded[0]) {
     const joined = (field: Field): Field => ({ ...field, bytes: field.bytes * field.count, count: 1 });
     const after = changed((loader) =>
       crowded.some((pipeline) => pipeline.loader === loader)

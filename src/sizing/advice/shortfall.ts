@@ -1,7 +1,8 @@
 import type { Finding } from '../../base/finding.js';
 import { formatCount, sum } from '../../base/units.js';
 import type { Job } from '../../config/job.js';
-import { ceilingOf, type Limit, type Limits } from '../limits.js';
+import { GUARD_FIX } from '../guard.js';
+import { ceilingOf, type Limit, type Limits, limitsOf } from '../limits.js';
 import { keepsShared, pipelinesOf } from '../pipeline.js';
 import { type Ceiling, CLONE_FIX, isKept, largestOf } from '../resource.js';
 import type { ResourceName } from '../resources.js';
@@ -27,13 +28,19 @@ function shortfall(job: Job, name: ResourceName, limit: Limit, ceiling: Ceiling)
     `${largest?.label}: ${largest?.formula}`,
     outlook,
   ];
-  const fixes = [codeFix(name, limit, ceiling), ceiling.raise].filter(Boolean);
+  const fixes = [isCuredByGuard(job, name, ceiling) && GUARD_FIX, codeFix(name, limit, ceiling), ceiling.raise].filter(
+    Boolean,
+  );
   return {
     code: RESOURCES[name].code,
     severity: doomed ? 'error' : 'warning',
     message: lines.join('\n'),
     fix: fixes.join('; or '),
   };
+}
+
+function isCuredByGuard(job: Job, name: ResourceName, { value }: Ceiling): boolean {
+  return !job.guard && name !== 'memory' && limitsOf({ ...job, guard: true }, pipelinesOf(job))[name].need <= value;
 }
 
 function keptOf({ terms }: Limit): number {

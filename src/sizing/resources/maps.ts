@@ -2,6 +2,7 @@ import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
 import { gpuCount } from '../../config/gpus.js';
 import type { Platform } from '../../config/job.js';
+import { guardedMaps } from '../guard.js';
 import { workersIn } from '../pipeline.js';
 import type { Resource } from '../resource.js';
 import { extraTerm, fewerTensors } from '../resource.js';
@@ -17,7 +18,7 @@ export const maps: Resource = {
   terms(snapshot) {
     const workers = workersIn(snapshot);
     return [
-      ...storageTerms(snapshot),
+      ...(snapshot.job.guard ? guardedMaps(snapshot.pipelines) : storageTerms(snapshot)),
       { label: 'semaphores and threads', value: 12 * workers, formula: `12 × ${plural(workers, 'worker')}`, least: 0 },
       { label: 'CUDA', value: gpuCount(snapshot.job) > 0 ? 2048 : 0, formula: 'an allowance', least: 0, derived: true },
       { label: 'Python and PyTorch', value: 1024, formula: 'libraries and heaps', least: 400 },

@@ -1,6 +1,8 @@
 import { type Finding, warning } from '../../base/finding.js';
 import { dockerSize, formatCount, formatSize, KiB } from '../../base/units.js';
 import type { Platform } from '../../config/job.js';
+import { guardedBytes, handOverTerm } from '../guard.js';
+import { liveBatchTerms } from '../live-batches.js';
 import { isShared, type Snapshot, workersIn } from '../pipeline.js';
 import { importsOf, loaderMemory, modelMemory } from '../process-memory.js';
 import type { GrantedResource } from '../resource.js';
@@ -32,8 +34,11 @@ export const memory: GrantedResource = {
   terms(snapshot) {
     const { job } = snapshot;
     const inShm = total(shm.terms(snapshot));
-    const storages = total(storageTerms(snapshot)).value * job.ranks;
+    const storages = job.guard ? 0 : total(storageTerms(snapshot)).value * job.ranks;
     const assumed = job.model_memory === undefined;
+    const guarded = snapshot.pipelines
+      .filter((pipeline) => job.guard && isShared(pipeline))
+      .flatMap((pipeline) => [...liveBatchTerms(snapshot, pipeline, guardedBytes), handOverTerm(pipeline)]);
     const ofLoaders = snapshot.pipelines.flatMap((pipeline) => loaderMemory(job, pipeline));
     const own = [
       {
@@ -44,6 +49,7 @@ export const memory: GrantedResource = {
         assumed,
         kind: 'model' as const,
       },
+      ...guarded,
       ...ofLoaders,
       ...datasetTerms(snapshot, total(ofLoaders).value),
     ];
@@ -60,7 +66,7 @@ export const memory: GrantedResource = {
       // Two processes map each page, at 8 bytes for 4 KiB.
       {
         label: "the kernel's records",
-        value: storages * STORAGE_OVERHEAD + inShm.value / 256,
+        value: storages * STORAGE_OVERHEAD + (inShm.value + total(guarded).value * job.ranks) / 256,
         formula: `${formatCount(storages)} tensors × 5 KiB + page tables`,
         least: 0,
       },

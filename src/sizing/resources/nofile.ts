@@ -2,6 +2,7 @@ import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
 import { gpuCount } from '../../config/gpus.js';
 import { MOST_OPEN_FILES } from '../../config/job.js';
+import { guardedFiles } from '../guard.js';
 import { type PipelineState, perBatch, storagesOf, workersIn } from '../pipeline.js';
 import type { GrantedResource } from '../resource.js';
 import { extraTerm, fewerTensors, type UsageTerm, ulimitFlag } from '../resource.js';
@@ -25,7 +26,8 @@ export const nofile: GrantedResource = {
     const workers = workersIn(snapshot);
     const peers = job.ranks * job.nodes - 1;
     return [
-      ...(job.sharing_strategy === 'file_descriptor'
+      ...(job.guard ? [guardedFiles(pipelines)] : []),
+      ...(job.sharing_strategy === 'file_descriptor' && !job.guard
         ? [...storageTerms(snapshot), ...pipelines.map(shortEpochTerm)]
         : []),
       { label: "workers' pipes", value: 5 * workers, formula: `5 × ${plural(workers, 'worker')}`, least: 2 * workers },

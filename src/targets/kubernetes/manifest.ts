@@ -8,6 +8,7 @@ import { recommendedLimit } from '../../sizing/recommend.js';
 import { DEFAULT_MAX_MAP_COUNT } from '../../sizing/resources/maps.js';
 import { assumedModelFinding } from '../../sizing/resources/memory.js';
 import { blockLines } from '../../yaml/write.js';
+import { GUARD_FILE, GUARD_FOLDER, GUARD_NAMES, guardText, switchGuardOn } from '../guard.js';
 import { applyLimits } from '../spec.js';
 import type { Emitted, TargetFormat } from '../target.js';
 import { composeOnlyFindings, type EmitInput, HEADER, isGenerated, provenance, requireImage } from '../target.js';
@@ -75,10 +76,17 @@ function emitKubernetes(input: EmitInput): Emitted {
     resources: `Memory includes /dev/shm. ${provenance(input, 'memory')}`,
     sizeLimit: provenance(input, 'shm'),
   };
-  const documents = (several ? [service, batchJob] : [batchJob]).map((document) =>
+  const guardMap = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: `${spec.name}-guard` },
+    data: { [GUARD_FILE]: guardText() },
+  };
+  const documents = [...(several ? [service] : []), batchJob, ...(spec.guard ? [guardMap] : [])].map((document) =>
     blockLines(document, {
       comment: (path) => comments[String(path.at(-1))],
       inline: (path) => path.at(-1) === 'args',
+      verbatim: (path) => path[0] === 'data',
     }).join('\n'),
   );
   return { text: `${HEADER}\n${documents.join('\n---\n')}\n`, findings };
@@ -94,7 +102,9 @@ export function shmVolume(name: string, bytes: number): Data {
 }
 
 function podSpecOf(input: EmitInput, findings: Finding[]): Data {
-  const { job, spec, plan } = input;
+  const { job, plan } = input;
+  // A pod's command is always a program, since it replaces the image's ENTRYPOINT.
+  const spec = switchGuardOn({ ...input.spec, entrypoint: input.spec.entrypoint ?? [] }, findings);
   const fixedShm = job.limits.shm ?? 0;
   const memory =
     spec.limits.memory ??
@@ -111,6 +121,11 @@ function podSpecOf(input: EmitInput, findings: Finding[]): Data {
   // The kubelet would cut a larger volume down to the memory limit without a word.
   const shm = Math.min(memory, spec.limits.shm ?? job.limits.shm ?? recommendedLimit('shm', plan.limits.shm));
   const { volumes, volumeMounts } = volumesOf(spec, findings);
+  if (spec.guard) {
+    const items = GUARD_NAMES.map((path) => ({ key: GUARD_FILE, path }));
+    volumes.push({ name: 'trainrun-guard', configMap: { name: `${spec.name}-guard`, items } });
+    volumeMounts.push({ name: 'trainrun-guard', mountPath: GUARD_FOLDER, readOnly: true });
+  }
   const { env, envFrom } = environmentOf(spec, findings);
   const gpus = gpuCount(job);
   const words = [...(spec.entrypoint ?? []), ...(spec.command ?? [])];
