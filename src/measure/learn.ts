@@ -97,10 +97,10 @@ export function learn(
         `to reach the rest of the script, epochs were cut short: ${shortened.join('; ')}. Later batches were not seen`,
         '',
       ),
-    !sawAnEnd &&
+    (!sawAnEnd || (!ended && loaders.length === 1)) &&
       info(
         'partial',
-        'no epoch ended while the script ran, so a loader that is built later, or what an evaluation keeps, was not seen',
+        `${sawAnEnd ? 'the script was stopped before it built a second loader' : 'no epoch ended while the script ran'}, so a loader that is built later, or what an evaluation keeps, was not seen`,
         'add those to the config, or use trainrun report --write after a full run',
       ),
     faults.length > 0 &&

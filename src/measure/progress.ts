@@ -28,7 +28,10 @@ export class Progress {
     if (loaders.length === 0) return time - this.peakAt > QUIET_SECONDS.noLoader;
     if (!loaders.some(({ epochs, batches }) => batches >= USUAL_BATCHES || (epochs >= 3 && batches > 3))) return false;
     const quiet = time - Math.max(this.shapeAt, Math.min(this.peakAt, this.shapeAt + CLIMB_SECONDS));
-    const isWaiting = loaders.some((loader) => loader.batches === 0 || isUndecided(loader));
+    // A script that has built only one loader may build its evaluation's later.
+    const isWaiting =
+      reports.processes.every((process) => process.loaders.length < 2) ||
+      loaders.some((loader) => loader.batches === 0 || isUndecided(loader));
     return quiet > (isWaiting ? QUIET_SECONDS.loaderUnused : QUIET_SECONDS.trained);
   }
 }

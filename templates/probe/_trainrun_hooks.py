@@ -67,6 +67,7 @@ class _Finder:
             _follow_iterators(module, rank)
             _follow_pinning(module._utils.pin_memory, rank)
             _observe(importlib.import_module("multiprocessing.queues").Queue, "get", rank.guarded(rank.dequeued))
+            _observe(importlib.import_module("queue").Queue, "get", rank.guarded(rank.handed_on))
         except Exception as fault:
             _mark(self.home, "failed", f"{type(fault).__name__} as it wrapped this PyTorch's DataLoader")
         finally:

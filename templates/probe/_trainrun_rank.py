@@ -6,6 +6,7 @@ import atexit
 import json
 import os
 import sys
+import threading
 import time
 import weakref
 from types import FrameType
@@ -38,6 +39,7 @@ class Rank:
         self.built_at: dict[Loader, float] = {}
         self.before_pinning: dict[int, dict[str, dict[str, Any]]] = {}
         self.dequeues = 0
+        self.has_stalled = False
         self.facts: dict[str, Any] = {"overlap": False, "memory": 0, "worker_memory": 0, "cache": {}, "faults": []}
         self.rest_until = 0.0  # The time by which the probe will have earned what it has spent.
         self.written_at = 0.0
@@ -137,7 +139,19 @@ class Rank:
     def dequeued(self, _queue: Any, _: Any) -> None:
         """Without a DataLoader, batches may come through a queue of the script's own."""
         self.dequeues += 1
-        if self.dequeues == 3 and not self.loaders and sys.modules["multiprocessing"].current_process().daemon is False:
+        self.handed_on(None, None)
+
+    def handed_on(self, _queue: Any, _: Any) -> None:
+        """Threads may pass them on through further queues, which all fill only if the loop itself stalls."""
+        if (
+            self.dequeues < 3
+            or self.loaders
+            or self.has_stalled
+            or threading.current_thread() is not threading.main_thread()
+        ):
+            return
+        self.has_stalled = True
+        if not sys.modules["multiprocessing"].current_process().daemon:
             wait_for_still_shm()
 
     def received(self, iterator: Any, batch: Any, caller: FrameType) -> None:
