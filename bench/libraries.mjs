@@ -1,17 +1,15 @@
 // Compares what `measure` finds with a full run, for scripts on other people's libraries.
 //   --write: update the docs   --only PATTERN: some scripts   --cache FILE: keep the full runs' peaks there
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
+import { commandOf, makeData, projectOf, SCRIPTS, scriptsMatching, truePeaks } from './libraries/runs.mjs';
 import {
-  folderWith,
   IMAGES,
-  JOBS,
   MiB,
   markdownTable,
   median,
   publish,
   publishTargets,
-  ROOT,
   requireEngine,
   run,
   TRAINRUN,
@@ -20,58 +18,15 @@ import {
 const { values } = parseArgs({
   options: { write: { type: 'boolean' }, only: { type: 'string' }, cache: { type: 'string' } },
 });
-const SCRIPTS = `${ROOT}/bench/libraries`;
 const NAMES = ['shm', 'nofile', 'maps', 'memory', 'pids'];
 
 requireEngine();
 const cache = values.cache && existsSync(values.cache) ? JSON.parse(readFileSync(values.cache, 'utf8')) : {};
-const data = folderWith({});
-const docker = (...words) => run(['docker', ...words]);
-await docker(
-  'run',
-  '--rm',
-  '-v',
-  `${SCRIPTS}:/s:ro`,
-  '-v',
-  `${data}:/data`,
-  IMAGES.frameworks,
-  'python',
-  '/s/make_data.py',
-);
-
-function projectOf(file) {
-  const folder = folderWith({});
-  cpSync(`${SCRIPTS}/${file}`, `${folder}/train.py`);
-  return folder;
-}
-
-/** The whole script, sampled from a container beside it. */
-async function truePeaks(file, command) {
-  const mounts = ['-v', `${projectOf(file)}:/workspace`, '-v', `${data}:/data:ro`, '-w', '/workspace'];
-  const limits = ['--init', '--shm-size=16g', '--ulimit=nofile=16384'];
-  const id = (await docker('run', '-d', ...limits, ...mounts, IMAGES.frameworks, ...command)).stdout.trim();
-  const { stdout } = await docker(
-    'run',
-    '--rm',
-    `--pid=container:${id}`,
-    '-v',
-    `${JOBS}:/jobs:ro`,
-    IMAGES.new,
-    'python',
-    '/jobs/peaks.py',
-    '--beside',
-  );
-  const [ending, log] = [await docker('wait', id), await docker('logs', '--tail', '20', id)];
-  await docker('rm', id);
-  if (ending.stdout.trim() !== '0') throw new Error(`${file} fails by itself:\n${log.stdout}${log.stderr}`);
-  return JSON.parse(stdout.trim().split('\n').at(-1));
-}
+const data = await makeData();
 
 async function resultOf(file) {
-  const command = (/^# Run: (.*)/m.exec(readFileSync(`${SCRIPTS}/${file}`, 'utf8'))?.[1] ?? 'python train.py').split(
-    ' ',
-  );
-  cache[file] ??= await truePeaks(file, command);
+  const command = commandOf(file);
+  cache[file] ??= await truePeaks(file, data);
   if (values.cache) writeFileSync(values.cache, JSON.stringify(cache));
   const job = ['--image', IMAGES.frameworks, '--mount', '.:/workspace', '--mount', `${data}:/data:ro`];
   const { stdout, stderr, seconds } = await run([...TRAINRUN, 'measure', '--json', ...job, '--', ...command], {
@@ -106,16 +61,15 @@ function rowOf({ file, peaks, needs, seconds, warnings }) {
 }
 
 const results = [];
-for (const file of readdirSync(SCRIPTS, { recursive: true }).sort())
-  if (/\/\w+\.py$/.test(file) && new RegExp(values.only ?? '').test(file)) {
-    await resultOf(file).then(
-      (result) => results.push(result),
-      (caught) => {
-        console.error(caught.message);
-        process.exitCode = 1;
-      },
-    );
-  }
+for (const file of scriptsMatching(values.only)) {
+  await resultOf(file).then(
+    (result) => results.push(result),
+    (caught) => {
+      console.error(caught.message);
+      process.exitCode = 1;
+    },
+  );
+}
 
 if (values.write && !values.only)
   writeFileSync(
