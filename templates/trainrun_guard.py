@@ -40,7 +40,8 @@ MOST_IN_PIPE = 2**20
 MOST_UNSEEN = 2**14  # Bytes of a storage that travel although no tensor of the batch shows them.
 MOST_OPEN_FILES = 2**20
 LOADER_MODULES = ("torch.utils.data.", "torchdata.stateful_dataloader.")
-MAP_FIXED = 0x10
+PIPE_BYTES = 2**19
+MAP_FIXED, F_SETPIPE_SZ = 0x10, 1031
 
 torch: Any = None  # The job's own. The guard never imports it.
 
@@ -131,8 +132,7 @@ class _Packer(multiprocessing.reduction.ForkingPickler):
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is torch.Tensor:
-            is_plain = value.is_cpu and value.layout is torch.strided and not (value.is_nested or value.is_quantized)
-            number = self._number(_storage_of(value), value) if is_plain and not value.requires_grad else None
+            number = self._number(_storage_of(value), value) if _is_plain(value) else None
             if number is not None:
                 return _Unpacker.tensor, (number, value.dtype, value.storage_offset(), (*value.shape,), value.stride())
         elif type(value) is torch.UntypedStorage:
@@ -152,6 +152,11 @@ class _Packer(multiprocessing.reduction.ForkingPickler):
             self.views.append([])
         self.views[number].append(view)
         return number
+
+
+def _is_plain(tensor: Any) -> bool:
+    is_dense = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.layout is torch.strided
+    return is_dense and not (tensor.is_nested or tensor.is_quantized or tensor.requires_grad)
 
 
 def _as_plain_tensor(reduced: Any) -> Any:
@@ -185,7 +190,7 @@ class _Keys:
 
 def _collate_into(stock: Callable[..., Any], size: int, *, device: Any = "cpu") -> Any:
     """Replaces UntypedStorage._new_shared, so that a collate stacks straight into what will travel."""
-    if torch.device(device).type != "cpu":
+    if getattr(device, "type", device) != "cpu":
         return stock(size, device=device)
     if size < LARGE or len(_files) >= MOST_MAPPED_IN_WORKER:
         return _storage_of(torch.zeros(size, dtype=torch.uint8, device="cpu"))
@@ -199,6 +204,14 @@ def _collate_into(stock: Callable[..., Any], size: int, *, device: Any = "cpu") 
     _files[mapping] = fd
     weakref.finalize(mapping, os.close, fd)
     return storage
+
+
+def _stack(stock: Callable[..., Any], batch: Any, **options: Any) -> Any:
+    """The default collate of tensors, without its detour through a shared storage for what will be copied anyway."""
+    first = batch[0]
+    if not _is_plain(first) or len(batch) * first.numel() * first.element_size() >= LARGE:
+        return stock(batch, **options)
+    return torch.stack(batch, 0, out=first.new_empty((len(batch), *first.shape)))
 
 
 def _file_with(parts: list[Any], fds: list[int]) -> None:
@@ -307,6 +320,9 @@ def _work(loop: Callable[..., None], queue_at: int, *args: Any, **kwargs: Any) -
     torch = sys.modules["torch"]
     storage = torch.UntypedStorage
     storage._new_shared = staticmethod(functools.partial(_collate_into, storage._new_shared))
+    collates = getattr(sys.modules.get("torch.utils.data._utils.collate"), "default_collate_fn_map", {})
+    if getattr(collates.get(torch.Tensor), "__module__", None) == "torch.utils.data._utils.collate":
+        collates[torch.Tensor] = functools.partial(_stack, collates[torch.Tensor])
     loop(*args[:queue_at], _Outbox(args[queue_at]), *args[queue_at + 1 :], **kwargs)
 
 
@@ -401,6 +417,8 @@ def _watch(queue: Any, worker: Any) -> None:
     reader = queue._reader
     if not hasattr(reader, "guarded_workers"):
         reader.guarded_workers = []
+        with contextlib.suppress(OSError):  # A worker need not wait until the loop has read half of a message.
+            importlib.import_module("fcntl").fcntl(reader.fileno(), F_SETPIPE_SZ, PIPE_BYTES)
         read = functools.partial(_read_unless_dead, reader.guarded_workers)
         reader._recv = functools.partial(type(reader)._recv, weakref.proxy(reader), read=read)
     reader.guarded_workers.append(worker)

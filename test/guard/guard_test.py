@@ -16,6 +16,7 @@ import time
 import unittest
 from unittest import mock
 
+import numpy
 import torch
 import trainrun_guard as guard
 from batches import RandomBatches, describe
@@ -98,6 +99,14 @@ class SameAsStock(unittest.TestCase):
         seed = int(os.environ.get("SEED", "1"))
         options = {"batch_size": None, "collate_fn": itself, "num_workers": 1, "prefetch_factor": 1, "timeout": 120}
         self.assert_same(lambda: DataLoader(RandomBatches(seed, int(os.environ.get("BATCHES", "150"))), **options))
+
+    def test_the_default_collate_of_unusual_samples(self):
+        def sample(index):
+            image = torch.rand(1, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+            mixed = torch.ones(2, dtype=torch.int32 if index % 2 else torch.float32)
+            return image, image[0].transpose(0, 2), mixed, torch.empty(0, 4), torch.tensor(index), numpy.ones(3)
+
+        self.assert_same(lambda: DataLoader(Made(8, sample), 4, num_workers=1))
 
     def test_every_way_to_start_workers(self):
         for method in ("fork", "spawn", "forkserver"):
@@ -251,7 +260,7 @@ class Limits(unittest.TestCase):
 class Faults(unittest.TestCase):
     def test_a_worker_that_is_killed_in_mid_send_is_reported(self):
         # The first is more than the pipe holds, and the second is in files that the worker has yet to send.
-        for sample in ([torch.ones(2**15) for _ in range(4)], torch.ones(MiB)):
+        for sample in ([torch.ones(2**15) for _ in range(7)], torch.ones(MiB)):
             batches = iter(loader(50, lambda _, sample=sample: sample, num_workers=1))
             next(batches)
             time.sleep(0.5)

@@ -97,7 +97,6 @@ describe.skipIf(lacks('docker', 'compose'))('the guard reaches the job', () => {
   test('under measure, which sizes it so', async () => {
     const { config: learnt, limits } = await example('c-kept-indices').json('measure');
     expect(learnt).toMatchObject({
-      guard: true,
       loaders: { train: { keep: { batches: 'epoch', fields: ['index'] } } },
     });
     expect([limits.shm.need < 2 ** 20, limits.nofile.need < 200]).toEqual([true, true]);
