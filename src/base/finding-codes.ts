@@ -12,6 +12,8 @@ type PlanCode =
   | 'pinned'
   | 'memlock'
   | 'pids'
+  | 'cpus'
+  | 'many_threads'
   | 'too_large'
   | 'no_launcher'
   | 'model_memory'
@@ -45,7 +47,8 @@ type TargetCode =
   | `guard_${'file' | 'path'}`
   | `devcontainer${'' | '_gpu' | '_variable'}`
   | `k8s_${'mount' | 'secret' | 'ports' | 'user' | 'variable' | 'shm' | 'nofile' | 'entrypoint' | 'build' | 'gpus'}`
-  | `k8s_${'ipc' | 'sysctl' | 'memlock' | 'pids' | 'devices' | 'network' | 'launcher'}`;
+  | `k8s_${'ipc' | 'sysctl' | 'memlock' | 'pids' | 'devices' | 'network' | 'launcher' | 'snapshot' | 'claim'}`
+  | `slurm_${'mount' | 'ignored' | 'launcher' | 'env'}`;
 
 type CheckCode =
   | 'nothing_checked'
@@ -68,6 +71,9 @@ type RuntimeCode =
   | 'engine_away'
   | 'engine_lost'
   | 'no_permission'
+  | 'no_cluster'
+  | 'login'
+  | 'not_started'
   | 'api_version'
   | 'docker_config'
   | 'credentials'
@@ -103,6 +109,8 @@ type RunCode =
   | 'gpu_missing'
   | 'cause_unknown'
   | 'oom_kill'
+  | 'failed_node'
+  | 'log_saved'
   | 'not_watched'
   | 'not_recorded'
   | 'record_damaged'

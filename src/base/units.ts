@@ -97,6 +97,11 @@ export function kubernetesSize(bytes: number): string {
   return exactSize(bytes, ['', 'Ki', 'Mi', 'Gi']);
 }
 
+/** As sbatch spells it, in whole mebibytes: 4G, 512M. */
+export function slurmSize(bytes: number): string {
+  return dockerSize(roundUp(bytes, MiB)).toUpperCase();
+}
+
 export function roundUp(value: number, step: number): number {
   return Math.ceil(value / step) * step;
 }

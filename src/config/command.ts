@@ -42,3 +42,8 @@ export function hasLauncher(words: string[]): boolean {
     words.join(' '),
   );
 }
+
+/** Of the launchers, only this one reads the variables that join several nodes. */
+export function hasTorchrun(words: string[]): boolean {
+  return /\b(torchrun|torch\.distributed\.(run|launch))\b/.test(words.join(' '));
+}

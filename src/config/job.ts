@@ -22,6 +22,12 @@ export interface Job {
   stop_grace_period?: number | undefined;
   compose: Record<string, unknown>;
   docker?: { runtime?: string | undefined } | undefined;
+  /** Where `up` runs it. Default: docker. */
+  runtime?: RuntimeName | undefined;
+  kubernetes?: KubernetesSettings | undefined;
+  slurm?: SlurmSettings | undefined;
+  /** Cores for each machine. */
+  cpus?: number | undefined;
   gpus: Gpus;
   gpu_vendor?: GpuVendor | undefined;
   ranks: number;
@@ -45,8 +51,35 @@ export interface Job {
   outputs: Partial<Record<Target, string | undefined>>;
 }
 
-export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer', 'guard'] as const;
+export const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer', 'slurm', 'guard'] as const;
 export type Target = (typeof TARGETS)[number];
+
+export const RUNTIMES = ['docker', 'kubernetes', 'slurm'] as const;
+export type RuntimeName = (typeof RUNTIMES)[number];
+
+export interface KubernetesSettings {
+  context?: string | undefined;
+  namespace?: string | undefined;
+  /** An existing PersistentVolumeClaim for a mount's source. */
+  claims?: Record<string, string> | undefined;
+  node_selector?: Record<string, string> | undefined;
+  tolerations?: Record<string, unknown>[] | undefined;
+  service_account?: string | undefined;
+  image_pull_secrets?: string[] | undefined;
+  labels?: Record<string, string> | undefined;
+}
+
+export const SLURM_CONTAINERS = ['apptainer', 'pyxis', 'none'] as const;
+
+export interface SlurmSettings {
+  partition?: string | undefined;
+  time?: string | undefined;
+  account?: string | undefined;
+  container?: (typeof SLURM_CONTAINERS)[number] | undefined;
+  image?: string | undefined;
+  /** Further #SBATCH lines. */
+  options?: string[] | undefined;
+}
 
 export type Gpus = number | 'all' | string[];
 
@@ -145,8 +178,12 @@ export interface Host {
   podman?: boolean | undefined;
 }
 
-export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima', 'wsl'] as const;
+export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima', 'wsl', 'kubernetes', 'slurm'] as const;
 export type Platform = (typeof PLATFORMS)[number];
+
+export function isCluster(platform: string | undefined): platform is 'kubernetes' | 'slurm' {
+  return platform === 'kubernetes' || platform === 'slurm';
+}
 
 export const DEFAULT_FILE = 'trainrun.yaml';
 

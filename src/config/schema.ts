@@ -3,11 +3,12 @@ import { isData } from '../base/data.js';
 import { BadValue } from '../base/finding.js';
 import { parseDuration } from '../base/units.js';
 import { quoted } from '../base/words.js';
+import { cpus, kubernetes, slurm } from './cluster-schema.js';
 import { conversion, converted, either, list, mapping, nullable, oneOrMany, optional, section } from './combinators.js';
 import { parseCommand } from './command.js';
 import { gpuCount, parseGpuIds, parseGpus } from './gpus.js';
 import type { LimitName, Target, WatchedResource } from './job.js';
-import { GPU_VENDORS, type Job, MOST_OPEN_FILES, PLATFORMS } from './job.js';
+import { GPU_VENDORS, type Job, MOST_OPEN_FILES, PLATFORMS, RUNTIMES } from './job.js';
 import { anyText, choice, count, flag, largeSize, leaf, matching, size, sizeOrUnlimited } from './leaves.js';
 import { loaders, MOST_SAMPLES } from './loader-schema.js';
 import { parseMount } from './mount.js';
@@ -113,6 +114,7 @@ const outputs = section({
   compose: optional(path, 'A Compose file.'),
   kubernetes: optional(path, 'A Kubernetes manifest.'),
   devcontainer: optional(path, 'A devcontainer.json.'),
+  slurm: optional(path, 'An sbatch script.'),
   guard: optional(path, 'A copy of the guard, to import.'),
 } satisfies Record<Target, unknown>);
 
@@ -158,6 +160,10 @@ const KEYS = {
     section({ runtime: optional(matching(/^\w[\w.-]*$/, 'a runtime', 'nvidia'), 'As docker run --runtime.') }),
     'Settings that only Docker has.',
   ),
+  runtime: optional(choice(...RUNTIMES), 'Where trainrun up runs the job. Default: docker.'),
+  kubernetes: optional(kubernetes, 'Settings that only Kubernetes has.'),
+  slurm: optional(slurm, 'Settings that only Slurm has.'),
+  cpus: optional(cpus, 'Cores for each machine. Default: from the ranks and workers, where a figure is needed.'),
   gpus: optional(gpus, 'A count, all, or a list of ids. Default: 0.'),
   gpu_vendor: optional(choice(...GPU_VENDORS), 'Who made the GPUs. Default: what devices shows, or nvidia.'),
   ranks: optional(count(1, 1024, '4'), 'Training processes on each machine. Default: one for each GPU.'),

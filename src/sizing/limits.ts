@@ -55,6 +55,7 @@ export function limitsOf(job: Job, pipelines: Pipeline[]): Limits {
     ];
   });
   const limits = Object.fromEntries(entries) as Limits;
+  limits.cpus.grant = job.cpus ?? null;
   // A size reserves nothing, and saves the run where the guard has to step aside.
   if (job.guard) limits.shm.grant = limitsOf({ ...job, guard: false }, pipelines).shm.grant;
   return limits;

@@ -41,7 +41,8 @@ export function needsOf({ limits }: Pick<Plan, 'limits'>): Amounts {
 
 export function onHost(job: Job, host: Host): Job {
   const known = Object.entries(host).filter(([, value]) => value !== undefined);
-  return { ...job, host: { ...job.host, ...Object.fromEntries(known) } };
+  const cluster = job.runtime && job.runtime !== 'docker' ? { platform: job.runtime } : {};
+  return { ...job, host: { ...cluster, ...job.host, ...Object.fromEntries(known) } };
 }
 
 function batchOf(pipeline: Pipeline): Batch {

@@ -34,7 +34,7 @@ interface ResourceBase {
   title: string;
   /** A few words beside its row in the plan. */
   meaning: string;
-  unit: 'bytes' | 'count';
+  unit: 'bytes' | 'count' | 'cores';
   /** The code of its findings. */
   code: FindingCode;
   terms(snapshot: Snapshot): UsageTerm[];

@@ -1,8 +1,18 @@
 import type { Data } from '../base/data.js';
-import { dockerSize, formatCount, formatSize, MiB, roundUp, UNLIMITED } from '../base/units.js';
-import type { Amounts, LimitName, WatchedResource } from '../config/job.js';
+import {
+  dockerSize,
+  formatCount,
+  formatSize,
+  kubernetesSize,
+  MiB,
+  roundUp,
+  slurmSize,
+  UNLIMITED,
+} from '../base/units.js';
+import type { Amounts, LimitName, Platform, WatchedResource } from '../config/job.js';
 import { LIMIT_NAMES, WATCHED } from '../config/job.js';
 import type { GrantedResource, Resource } from './resource.js';
+import { cpus } from './resources/cpus.js';
 import { maps } from './resources/maps.js';
 import { memlock } from './resources/memlock.js';
 import { memory } from './resources/memory.js';
@@ -11,7 +21,7 @@ import { pids } from './resources/pids.js';
 import { pinned } from './resources/pinned.js';
 import { shm } from './resources/shm.js';
 
-const TABLE = { shm, nofile, maps, memory, pinned, memlock, pids };
+const TABLE = { shm, nofile, maps, memory, pinned, memlock, pids, cpus };
 
 export type ResourceName = keyof typeof TABLE;
 
@@ -37,7 +47,7 @@ export function titleOf(name: ResourceName): string {
 
 /** For people: 4 GiB, 65,536. */
 export function formatAmount(name: ResourceName, amount: number): string {
-  return RESOURCES[name].unit === 'count' ? formatCount(amount) : formatSize(amount);
+  return { count: formatCount, bytes: formatSize, cores: String }[RESOURCES[name].unit](amount);
 }
 
 /** For trainrun.yaml: 4g, 65536. */
@@ -49,6 +59,23 @@ export function configValue(name: ResourceName, amount: number): string | number
 /** The docker run flag that sets a limit, as one would type it. */
 export function dockerFlag(name: LimitName, value: number): string {
   return RESOURCES[name].dockerFlags(value)[0]?.join(' ') ?? '';
+}
+
+/** How to give a job a limit, in the words of its platform. It follows "use". */
+export function limitWords(platform: Platform | undefined, name: LimitName, value: number): string {
+  const inScript = `ulimit -S${name === 'nofile' ? 'n' : name === 'pids' ? 'u' : 'l'} ${configValue(name, value)}`;
+  if (platform === 'slurm')
+    return name === 'memory' || name === 'shm'
+      ? `--mem=${slurmSize(value)}${name === 'shm' ? ' more, since /dev/shm counts against it' : ''}`
+      : `${inScript} in the sbatch script`;
+  if (platform !== 'kubernetes') return dockerFlag(name, value);
+  return {
+    shm: `sizeLimit: ${kubernetesSize(value)} on the emptyDir at /dev/shm`,
+    memory: `resources.limits.memory: ${kubernetesSize(value)}`,
+    nofile: `${inScript} in the pod's command`,
+    memlock: "the IPC_LOCK capability, or LimitMEMLOCK in the nodes' containerd unit",
+    pids: `a podPidsLimit of ${value}, which is for the cluster's administrator to set`,
+  }[name];
 }
 
 /** The amounts that differ from `before`, for trainrun.yaml. */

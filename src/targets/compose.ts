@@ -84,6 +84,7 @@ function limitKeys({ job, spec }: EmitInput): Data {
         : { mem_limit: dockerSize(value), memswap_limit: dockerSize(value) },
     pids: (value) => (deployStyle ? underDeploy({ limits: { pids: value } }) : { pids_limit: value }),
   });
+  if (spec.cpus) patches.push(deployStyle ? underDeploy({ limits: { cpus: String(spec.cpus) } }) : { cpus: spec.cpus });
   const { gpus } = dockerGpus(spec);
   if (gpus !== 0) patches.push(underDeploy({ reservations: { devices: [gpuRequest(gpus, spec.gpuVendor)] } }));
   return patches.reduce((keys, patch) => patched(keys, patch) as Data, {});

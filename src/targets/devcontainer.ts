@@ -6,6 +6,7 @@ import type { Mount } from '../config/job.js';
 import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { mapVariables } from '../config/variables.js';
+import { threadsWithin } from '../sizing/resources/cpus.js';
 import { accessFlags, limitFlags } from './flags.js';
 import { guardFlags, isGuardFlag } from './guard.js';
 import type { Emitted, TargetFormat } from './target.js';
@@ -87,7 +88,7 @@ function fresh(input: EmitInput, findings: Finding[]): Data {
     ],
     ...(workspace && { workspaceMount: mountOf(workspace), workspaceFolder: workspace.target }),
     mounts: unlessEmpty(spec.mounts.filter((mount) => mount !== workspace).map(mountOf)),
-    containerEnv: unlessEmpty(localValues(job.env)),
+    containerEnv: unlessEmpty(localValues({ ...(job.cpus && threadsWithin(job, job.cpus)), ...job.env })),
     containerUser: spec.user && withLocalEnv(spec.user, findings),
     appPort: unlessEmpty(spec.ports.map(formatPort)),
   };

@@ -8,10 +8,19 @@ import { flags } from './flags.js';
 import { GUARD_FILE, guard } from './guard.js';
 import { kubernetes } from './kubernetes/manifest.js';
 import { run } from './run.js';
+import { slurm } from './slurm/script.js';
 import { containerSpec } from './spec.js';
 import type { Emitted, TargetFormat } from './target.js';
 
-export const TARGET_FORMATS: Record<Target, TargetFormat> = { flags, run, compose, kubernetes, devcontainer, guard };
+export const TARGET_FORMATS: Record<Target, TargetFormat> = {
+  flags,
+  run,
+  compose,
+  kubernetes,
+  devcontainer,
+  slurm,
+  guard,
+};
 
 export interface EmitOptions {
   /** The config's folder as the output sees it, with forward slashes. Default: the same folder. */

@@ -19,6 +19,7 @@ export const flags: TargetFormat = {
 function emitFlags({ spec, guardFile }: EmitInput): Emitted {
   const findings: Finding[] = [];
   const path = rebasePath(guardFile, '.');
+  const threads = spec.cpus ? [`--env=OMP_NUM_THREADS=${Number(spec.env.OMP_NUM_THREADS) || 1}`] : [];
   const forGuard = guardFlags(spec, path, findings).flat();
   if (forGuard.some((flag) => /[\s*?[]/.test(flag)))
     findings.push(
@@ -28,7 +29,7 @@ function emitFlags({ spec, guardFile }: EmitInput): Emitted {
     findings.push(
       info('guard_file', `these flags mount ${path}`, "use them in the config's folder, with Docker 23 or later"),
     );
-  return { text: `${[...limitFlags(spec).flat(), ...forGuard].join(' ')}\n`, findings };
+  return { text: `${[...limitFlags(spec).flat(), ...threads, ...forGuard].join(' ')}\n`, findings };
 }
 
 /** Each flag with its value. */
@@ -38,6 +39,7 @@ export function limitFlags(spec: ContainerSpec): string[][] {
   const flags: string[][] = [];
   if (hostIpc) flags.push(['--ipc=host']);
   for (const name of LIMIT_NAMES) if (limits[name] !== null) flags.push(...RESOURCES[name].dockerFlags(limits[name]));
+  if (spec.cpus) flags.push([`--cpus=${spec.cpus}`]);
   if (dockerRuntime) flags.push([`--runtime=${dockerRuntime}`]);
   // Docker reads this value as CSV, so a list of ids needs double quotes inside the argument.
   if (gpus !== 0)

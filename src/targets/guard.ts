@@ -1,5 +1,6 @@
 import source from '../../templates/trainrun_guard.py';
 import { type Finding, warning } from '../base/finding.js';
+import { startupCommands } from './python-startup.js';
 import type { ContainerSpec } from './spec.js';
 import type { TargetFormat } from './target.js';
 
@@ -22,14 +23,7 @@ export function guardText(): string {
   return source.replaceAll('\r', '');
 }
 
-/**
- * Python looks in a zip file of its own before its library, whatever PYTHONPATH says. This links that name to the
- * guard's folder, unless it is taken, or is on a mount.
- */
-const LINK = `import os,sys;z=sys.path[0];os.stat(os.path.dirname(z)).st_dev==os.stat("/").st_dev and os.symlink("${GUARD_FOLDER}",z)`;
-
-/** Shell commands that switch the guard on for what follows them, and keep the image's own PYTHONPATH. */
-export const GUARD_ON = `python3 -ISc '${LINK}' 2>/dev/null; export PYTHONPATH=${GUARD_FOLDER}\${PYTHONPATH:+:$PYTHONPATH}`;
+export const GUARD_ON = startupCommands(GUARD_FOLDER);
 
 /** Any other first word may be an argument for the image's ENTRYPOINT, and no shell can go before that. */
 const PROGRAM =

@@ -4,15 +4,12 @@ import { info } from '../base/finding.js';
 import type { Build, Mount } from '../config/job.js';
 import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
-import { mapVariables } from '../config/variables.js';
 import { accessFlags, limitFlags } from './flags.js';
 import { GUARD_FOLDER, GUARD_NAMES, switchGuardOn } from './guard.js';
+import { type Locate, locator, word } from './shell-words.js';
 import type { ContainerSpec } from './spec.js';
 import type { EmitInput, Emitted, TargetFormat } from './target.js';
 import { composeOnlyFindings, HEADER, isGenerated, oneNodeFindings, rebasePath, requireImage } from './target.js';
-
-/** Turns a path relative to the config into one shell word. */
-type Locate = (path: string) => string;
 
 export const run: TargetFormat = {
   emit: emitRun,
@@ -34,12 +31,7 @@ function emitRun({ job, spec: described, base, toFile, guardFile }: EmitInput): 
     options: ['ro'],
   }));
   const anchored = toFile || !/^(\/|[a-z]:)/i.test(base);
-  const locate: Locate = (path) => {
-    const from = rebasePath(path, base);
-    if (from.startsWith('~')) return `"$HOME"${word(from.slice(1))}`;
-    if (!anchored || !from.startsWith('.')) return word(from);
-    return `"$${toFile ? 'here' : 'PWD'}"${word(from === '.' ? '' : `/${from.replace(/^\.\//, '')}`)}`;
-  };
+  const locate = locator(base, anchored ? (toFile ? 'here' : 'PWD') : undefined);
   const image = word(requireImage(spec));
   const [program, ...programArguments] = spec.entrypoint ?? [];
   const parts = [
@@ -112,29 +104,4 @@ function mountFlag({ source, target, options }: Mount, locate: Locate, base: str
     return `--mount ${quote([...cells, ...(options.includes('ro') ? ['readonly'] : [])].join(','))}`;
   }
   return `-v ${from}${quote(`:${[target, options.join(',')].filter(Boolean).join(':')}`)}`;
-}
-
-/** Quotes everything but ${VARIABLES}, which the shell expands when the line runs. An unset one stops it. */
-function word(text: string, locate?: Locate): string {
-  return mapVariables(
-    text,
-    ({ name, fallback }) => {
-      if (fallback === undefined) return `"\${${name}:?}"`;
-      const isPath = locate && text.startsWith(`\${${name}`) && /^(\.\.?|~)($|\/)/.test(fallback);
-      // Inside double quotes a shell keeps single quotes as they are, so the default is escaped instead.
-      return `"\${${name}:-${isPath ? unquote(locate(fallback)) : escaped(fallback)}}"`;
-    },
-    quote,
-  );
-}
-
-function escaped(text: string): string {
-  return text.replace(/["$`\\}]/g, '\\$&').replaceAll("'", '"\'"');
-}
-
-/** A word made of "$VARIABLES" and quoted text, respelt to stand inside double quotes. */
-function unquote(shellWord: string): string {
-  return shellWord.replace(/"\$(\w+)"|'([^']*)'|"('+)"/g, (_, name, single, quotes) =>
-    name ? `\${${name}}` : escaped(single ?? quotes),
-  );
 }

@@ -2,6 +2,7 @@ import { gpuVendorOf } from '../config/gpus.js';
 import type { Build, Gpus, GpuVendor, Job, LimitName, Mount, Port } from '../config/job.js';
 import { LIMIT_NAMES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
+import { threadsWithin } from '../sizing/resources/cpus.js';
 
 /** Everything about the container. Every emitter and the engine read this, so they cannot disagree. */
 export interface ContainerSpec {
@@ -24,6 +25,8 @@ export interface ContainerSpec {
   groupAdd: string[];
   stopSeconds: number | undefined;
   dockerRuntime?: string | undefined;
+  /** A quota, in cores. */
+  cpus?: number | undefined;
   gpus: Gpus;
   gpuVendor?: GpuVendor | undefined;
   hostIpc: boolean;
@@ -47,7 +50,7 @@ export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
     workdir: job.workdir,
     mounts: job.mounts,
     // Without a terminal, Python would hold its output back for hours and lose it in a crash.
-    env: { PYTHONUNBUFFERED: '1', ...job.env },
+    env: { PYTHONUNBUFFERED: '1', ...(job.cpus && threadsWithin(job, job.cpus)), ...job.env },
     envFiles: job.env_file,
     ports: job.ports,
     user: job.user,
@@ -57,6 +60,7 @@ export function containerSpec(job: Job, { limits }: Plan): ContainerSpec {
     groupAdd: job.group_add,
     stopSeconds: job.stop_grace_period === undefined ? undefined : Math.ceil(job.stop_grace_period),
     dockerRuntime: job.docker?.runtime,
+    cpus: job.cpus,
     gpus: job.gpus,
     gpuVendor: gpuVendorOf(job),
     hostIpc: job.ipc === 'host',

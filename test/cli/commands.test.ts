@@ -20,7 +20,7 @@ describe('plan', () => {
       const result = await new Sandbox().json(`plan --preset ${preset} --gpus 1`);
       expect([result.code, Object.keys(result.limits)]).toEqual([
         0,
-        ['shm', 'nofile', 'maps', 'memory', 'pinned', 'memlock', 'pids'],
+        ['shm', 'nofile', 'maps', 'memory', 'pinned', 'memlock', 'pids', 'cpus'],
       ]);
     },
   );

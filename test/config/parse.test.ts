@@ -24,6 +24,10 @@ test('the keys added since then open too', () => {
     gpu_vendor: 'amd',
     extra: { nofile: 9 },
     guard: true,
+    cpus: 0.5,
+    runtime: 'slurm',
+    kubernetes: { claims: { './data': 'imagenet' }, tolerations: [{ key: 'gpu' }] },
+    slurm: { time: '24:00:00', options: ['--qos=high'] },
   };
   const all = { ...load(VERSION_1), ...added };
   expect(parseJob(JSON.stringify(all))).toMatchObject(added);

@@ -12,6 +12,17 @@ const RELEASES = readdirSync(`${ROOT}/test/release`)
 /** More is no break: only what a release had must still be there. */
 const missingFrom = (now, then) => then.filter((item) => !now?.includes(item));
 
+/** The manifests of 0.1.0 were wrong in these lines: docs/kubernetes.md says how. Every other byte is held. */
+const CORRECTED =
+  /^ *(# A Job cannot be changed|# So the job is not process 1|shareProcessNamespace:|cpu:|sizeLimit:|limits:|memory:|subPath:|- "ulimit -Sn).*\n/gm;
+
+function withoutCorrections(files) {
+  return Object.entries(files).map(([name, text]) => [
+    name,
+    name.startsWith('kubernetes') ? text.replace(CORRECTED, '') : text,
+  ]);
+}
+
 async function expectTheSame(session, engine) {
   const results = await playSession(ROOT, session, engine);
   expect(
@@ -37,7 +48,7 @@ describe.each(RELEASES)('the release %s', (_, release) => {
     expect(now).toMatchObject(
       JSON.parse(JSON.stringify(parsed), (key, value) => (key === 'floor' ? undefined : value)),
     );
-    expect(now.files).toEqual(files);
+    expect(withoutCorrections(now.files)).toEqual(withoutCorrections(files));
   });
 
   test.each(release.sessions)('keeps the exit codes and JSON of session %#', (session) => expectTheSame(session));

@@ -90,7 +90,7 @@ test('NCCL takes /dev/shm only with several GPUs, and is marked derived', () => 
 
 test('grants', () => {
   const grants = (more, loader) => Object.values(planWith(more, loader).limits).map(({ grant }) => grant);
-  expect(grants()).toEqual([GiB, 65536, null, null, null, null, null]);
+  expect(grants()).toEqual([GiB, 65536, null, null, null, null, null, null]);
   expect(grants({}, { batch_size: 256, num_workers: 8 })[0]).toBe(4 * GiB);
   expect(grants({ ipc: 'host', rdma: true, host: { nofile_max: 20000 }, limits: { memory: '8g', pids: 99 } })).toEqual([
     null,
@@ -100,6 +100,7 @@ test('grants', () => {
     null,
     -1,
     99,
+    null,
   ]);
   expect([5000, 40_000, 60_000].map((count) => grants({}, { sample: { x: { size: 8, count } } })[1])).toEqual([
     131072, 524288, 1048576,

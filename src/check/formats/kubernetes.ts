@@ -1,7 +1,7 @@
 import { Append, type Data } from '../../base/data.js';
 import type { Edit } from '../../base/edits.js';
 import { kubernetesSize } from '../../base/units.js';
-import { nofileWrapper, shmVolume } from '../../targets/kubernetes/manifest.js';
+import { nofileWrapper, shmVolume } from '../../targets/kubernetes/pod.js';
 import { itemRemoval, patchEdits, prependItems, scalarEdit, Unfixable } from '../../yaml/edit.js';
 import { entriesOf, itemsOf, nodeAt, resolved, textOf, type YamlNode } from '../../yaml/tree.js';
 import { quantityOf } from '../quantities.js';

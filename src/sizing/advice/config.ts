@@ -1,6 +1,5 @@
 import { type Finding, info, warning } from '../../base/finding.js';
 import { dockerSize, formatCount, formatSize, sum } from '../../base/units.js';
-import { plural } from '../../base/words.js';
 import { hasLauncher } from '../../config/command.js';
 import { gpuCount } from '../../config/gpus.js';
 import type { Job } from '../../config/job.js';
@@ -9,6 +8,7 @@ import type { Limits } from '../limits.js';
 import { ceilingOf } from '../limits.js';
 import { recommendedLimit } from '../recommend.js';
 import { isKept } from '../resource.js';
+import { crowdingFindings } from '../resources/cpus.js';
 import { assumedModelFinding } from '../resources/memory.js';
 import { PODMAN_PIDS } from '../resources/pids.js';
 
@@ -104,17 +104,9 @@ const RULES: Rule[] = [
       )
     );
   },
-  ({ loaders, ranks, host: { cpus } }) => {
-    const workers = ranks * Math.max(0, ...loaders.map(({ num_workers }) => num_workers));
-    return (
-      cpus !== undefined &&
-      workers > Math.max(2 * cpus, cpus + 16) &&
-      warning(
-        'many_workers',
-        `${workers} workers share ${plural(cpus, 'core')}. They cost RAM and /dev/shm, and can slow the job to a halt`,
-        `use at most ${Math.max(1, Math.floor(cpus / ranks))} for each rank`,
-      )
-    );
+  (job) => {
+    const cores = Math.min(job.cpus ?? Number.POSITIVE_INFINITY, job.host.cpus ?? Number.POSITIVE_INFINITY);
+    return crowdingFindings(job, cores, cores === job.cpus);
   },
   ({ image = '', start_method, loaders }) =>
     /(python|py)[:-]?3\.?1[4-9]/.test(image) &&

@@ -1,7 +1,7 @@
 import { formatCount, powerOfTwoAbove } from '../../base/units.js';
 import { plural } from '../../base/words.js';
 import { gpuCount } from '../../config/gpus.js';
-import type { Platform } from '../../config/job.js';
+import { isCluster, type Platform } from '../../config/job.js';
 import { guardedMaps } from '../guard.js';
 import { workersIn } from '../pipeline.js';
 import type { Resource } from '../resource.js';
@@ -38,6 +38,7 @@ export const maps: Resource = {
 /** The limit belongs to the kernel that runs the containers, so the command depends on where that is. */
 export function raiseMapLimit(need: number, platform: Platform | undefined): string {
   const setting = `sysctl -w vm.max_map_count=${withHeadroom(need)}`;
+  if (isCluster(platform)) return `ask the cluster's administrator to run ${setting} on the nodes`;
   const command = {
     linux: `sudo ${setting} (a file in /etc/sysctl.d keeps it)`,
     'desktop-mac': `docker run --rm --privileged alpine ${setting} (until Docker Desktop restarts)`,

@@ -1,6 +1,6 @@
 import { type Finding, warning } from '../../base/finding.js';
 import { dockerSize, formatCount, formatSize, KiB } from '../../base/units.js';
-import type { Platform } from '../../config/job.js';
+import { isCluster, type Job, type Platform } from '../../config/job.js';
 import { guardedBytes, handOverTerm } from '../guard.js';
 import { liveBatchTerms } from '../live-batches.js';
 import { isShared, type Snapshot, workersIn } from '../pipeline.js';
@@ -24,6 +24,8 @@ export const MORE_RAM: Record<Platform, string> = {
   'desktop-windows': MORE_WSL_RAM,
   wsl: MORE_WSL_RAM,
   colima: "give Colima's VM more memory (colima start --memory)",
+  kubernetes: 'set limits.memory, so that the pod goes to a node that has it',
+  slurm: 'use a partition whose nodes have more RAM',
 };
 
 export const memory: GrantedResource = {
@@ -82,12 +84,18 @@ export const memory: GrantedResource = {
   useLess: (_, ceiling) => fitAdvice('--memory', ceiling),
   hostCeilings(_, job) {
     const { memory: ram, platform = 'linux' } = job.host;
-    const machine = platform === 'linux' ? 'the machine' : "the engine's VM";
+    const machine = platform === 'linux' || isCluster(platform) ? 'the machine' : "the engine's VM";
     return [
       ram !== undefined && { value: ram, phrase: `${machine} has ${formatSize(ram)}`, raise: MORE_RAM[platform] },
     ];
   },
 };
+
+/** What to reserve on a cluster: the limit, or the need with headroom and all of a /dev/shm that the config fixes. */
+export function clusterMemory(job: Job, limits: Record<'memory' | 'shm', { need: number }>): number {
+  const moreShm = Math.max(0, (job.limits.shm ?? 0) - limits.shm.need);
+  return job.limits.memory ?? memory.withHeadroom(limits.memory.need + moreShm);
+}
 
 export function assumedModelFinding(): Finding {
   return warning(

@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { type Data, unlessEmpty } from '../../base/data.js';
 import { type Finding, warning } from '../../base/finding.js';
 import { sourceKind } from '../../config/mount.js';
@@ -7,35 +8,66 @@ import { type ContainerSpec, slug } from '../spec.js';
 
 /** The Kubernetes forms of Docker's mounts, variables, ports and users. Each adds a finding for what the user must still do. */
 
-export function volumesOf(spec: ContainerSpec, findings: Finding[]): { volumes: Data[]; volumeMounts: Data[] } {
+export function volumesOf(
+  spec: ContainerSpec,
+  claims: Record<string, string>,
+  findings: Finding[],
+): { volumes: Data[]; volumeMounts: Data[] } {
   const volumes = new Map<string, Data>();
   const volumeMounts = spec.mounts.map(({ source, target, options }) => {
-    const path = withDefaults(source, findings);
+    const claim = claimFor(source, claims);
+    const path = claim ? `claim ${claim.name}` : withDefaults(source, findings);
+    const isHostPath = path.startsWith('/');
+    // A claim is a folder, so a file is one within it.
+    const subPath =
+      claim?.subPath ??
+      (!isHostPath && sourceKind(source) !== 'volume' && FILE.test(source) ? posix.basename(source) : '');
     if (!volumes.has(path)) {
-      const label = slug(sourceKind(path) === 'volume' ? path : target);
+      const label = slug(claim?.name ?? (sourceKind(path) === 'volume' ? path : target));
       const taken = label === 'shm' || [...volumes.values()].some(({ name }) => name === label);
       const name = taken ? `${label}-${volumes.size}` : label;
-      if (path.startsWith('/')) {
-        volumes.set(path, { name, hostPath: { path } });
+      const claimName = claim?.name ?? (sourceKind(path) === 'volume' ? name : `${spec.name}-${name}`);
+      volumes.set(path, isHostPath ? { name, hostPath: { path } } : { name, persistentVolumeClaim: { claimName } });
+      if (isHostPath)
         findings.push(
           warning(
             'k8s_mount',
             `${path} becomes a hostPath volume`,
-            'it must exist on every node; where it does not, mount a named volume',
+            'it must exist on every node; where it does not, name a claim for it under kubernetes.claims',
           ),
         );
-      } else {
-        const claimName = sourceKind(path) === 'volume' ? name : `${spec.name}-${name}`;
-        volumes.set(path, { name, persistentVolumeClaim: { claimName } });
-        const fix = 'create that PersistentVolumeClaim and fill it, or put the files in the image and drop the mount';
+      else if (!claim)
         findings.push(
-          warning('k8s_mount', `a cluster cannot reach ${source}, so ${target} comes from the claim ${claimName}`, fix),
+          warning(
+            'k8s_mount',
+            `a cluster cannot reach ${source}, so ${target} comes from the claim ${claimName}`,
+            'create that PersistentVolumeClaim and fill it, name another under kubernetes.claims, or put the files in the image',
+          ),
         );
-      }
     }
-    return { name: volumes.get(path)?.name, mountPath: target, readOnly: options.includes('ro') || undefined };
+    const readOnly = options.includes('ro') || undefined;
+    return { name: volumes.get(path)?.name, mountPath: target, subPath: subPath || undefined, readOnly };
   });
   return { volumes: [...volumes.values()], volumeMounts };
+}
+
+/** What is emitted cannot depend on the disk, so a file is known by its name. */
+const FILE =
+  /\/(\.env|\.netrc|[^/]+\.(py|sh|ipynb|ya?ml|jsonl?|toml|ini|cfg|conf|env|txt|[ct]sv|pth?|ckpt|safetensors|bin|np[yz]|h5|pem))$/;
+
+/** The claim that the config names for a source, or for the nearest folder above it. */
+export function claimFor(
+  source: string,
+  claims: Record<string, string>,
+): { name: string; subPath: string } | undefined {
+  const plain = (path: string): string => posix.normalize(`${path}/`);
+  const within = Object.entries(claims).flatMap(([folder, name]) => {
+    const isAll = plain(folder) === './' && sourceKind(source) === 'relative' && !plain(source).startsWith('../');
+    if (!isAll && !plain(source).startsWith(plain(folder))) return [];
+    return { name, subPath: plain(source).slice(isAll && plain(source) !== './' ? 0 : plain(folder).length, -1) };
+  });
+  const nearest = within.sort((a, b) => a.subPath.length - b.subPath.length)[0];
+  return nearest && !nearest.subPath && FILE.test(source) ? { ...nearest, subPath: posix.basename(source) } : nearest;
 }
 
 type EnvEntry = { name: string; value: string } | { name: string; valueFrom: Data };

@@ -1,0 +1,134 @@
+import { type Data, unlessEmpty } from '../../base/data.js';
+import { type Finding, info, warning } from '../../base/finding.js';
+import { kubernetesSize, MiB } from '../../base/units.js';
+import { gpuCount } from '../../config/gpus.js';
+import type { GpuVendor } from '../../config/job.js';
+import { recommendedLimit } from '../../sizing/recommend.js';
+import { clusterMemory } from '../../sizing/resources/memory.js';
+import { RENDEZVOUS_PORT, wordsOf } from '../nodes.js';
+import { type EmitInput, requireImage } from '../target.js';
+import { environmentOf, nodeSelectorOf, portsOf, securityOf, volumesOf, withDefaults } from './pod-parts.js';
+
+export type PodInput = Pick<EmitInput, 'job' | 'plan' | 'spec'>;
+
+export interface PodSpec extends Data {
+  containers: (Data & { volumeMounts: Data[] })[];
+  volumes: Data[];
+}
+
+const GPU_RESOURCES: Record<GpuVendor, string> = {
+  nvidia: 'nvidia.com/gpu',
+  amd: 'amd.com/gpu',
+  intel: 'gpu.intel.com/i915',
+};
+
+/** `cpus` is what to request. */
+export function podSpecOf(
+  input: PodInput,
+  findings: Finding[],
+  cpus = input.job.cpus ?? input.plan.limits.cpus.need,
+): PodSpec {
+  const { job, spec, plan } = input;
+  const { tolerations, service_account, image_pull_secrets, node_selector, claims } = job.kubernetes ?? {};
+  const { request, limit, shm } = memoryOf(input, findings);
+  const { volumes, volumeMounts } = volumesOf(spec, claims ?? {}, findings);
+  const { env, envFrom } = environmentOf(spec, findings);
+  const words = wordsOf(spec);
+  const { container: securityContext, pod: podSecurity } = securityOf(spec, job.rdma, findings);
+  const wrapper = nofileWrapper(spec.limits.nofile, job.limits.nofile ?? plan.limits.nofile.need);
+  const container = {
+    name: spec.name,
+    image: withDefaults(requireImage(spec), findings),
+    ...(words.length > 0 && { command: wrapper, args: words.map(escapeDollars) }),
+    workingDir: spec.workdir,
+    env: [
+      ...rendezvous(input),
+      ...env.map((entry) => ('value' in entry ? { ...entry, value: escapeDollars(entry.value) } : entry)),
+    ],
+    envFrom: unlessEmpty(envFrom),
+    ports: unlessEmpty(portsOf(spec, findings)),
+    securityContext,
+    resources: {
+      requests: { cpu: cpus, memory: kubernetesSize(request) },
+      limits: unlessEmpty({
+        cpu: spec.cpus,
+        memory: limit && kubernetesSize(limit),
+        [GPU_RESOURCES[spec.gpuVendor ?? 'nvidia']]: gpuCount(job) || undefined,
+      }),
+    },
+    volumeMounts: [{ name: 'shm', mountPath: '/dev/shm' }, ...volumeMounts],
+  };
+  return {
+    restartPolicy: 'Never',
+    shareProcessNamespace: true,
+    nodeSelector: unlessEmpty({ ...nodeSelectorOf(spec), ...node_selector }),
+    tolerations,
+    serviceAccountName: service_account,
+    imagePullSecrets: image_pull_secrets?.map((name) => ({ name })),
+    subdomain: job.nodes > 1 ? spec.name : undefined,
+    ...(spec.network === 'host' && { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' }),
+    terminationGracePeriodSeconds: spec.stopSeconds,
+    securityContext: podSecurity,
+    containers: [container],
+    volumes: [shmVolume('shm', shm), ...volumes],
+  };
+}
+
+/** A `command` that lifts the soft limit as far as the node allows, says if that is under `wanted`, and runs its `args`. */
+export function nofileWrapper(nofile: number, wanted?: number): string[] {
+  const lift = `ulimit -Sn ${nofile} 2>/dev/null || ulimit -Sn \`ulimit -Hn\``;
+  const say = `[ \`ulimit -Sn\` -ge ${wanted} ] || echo "this node allows only \`ulimit -Sn\` open files, not ${wanted}" >&2`;
+  return ['/bin/sh', '-c', `${lift}; ${(wanted ?? 0) > 1024 ? `${say}; ` : ''}exec "$@"`, 'sh'];
+}
+
+export function shmVolume(name: string, bytes: number): Data {
+  return { name, emptyDir: { medium: 'Memory', sizeLimit: kubernetesSize(bytes) } };
+}
+
+function memoryOf(
+  { job, spec, plan }: PodInput,
+  findings: Finding[],
+): { request: number; limit?: number; shm: number } {
+  const { shm, memory } = plan.limits;
+  const request = clusterMemory(job, plan.limits);
+  const wanted = spec.limits.shm ?? job.limits.shm ?? recommendedLimit('shm', shm);
+  if (job.limits.memory === undefined && job.model_memory === undefined) {
+    findings.push(
+      info(
+        'model_memory',
+        'the pod has no memory limit, and its request rests on a guess: 2 GiB for each rank without its data',
+        'set model_memory, or let trainrun measure --write find it',
+      ),
+    );
+    return { request, shm: wanted };
+  }
+  if ((job.limits.shm ?? 0) > request)
+    findings.push(
+      warning(
+        'k8s_shm',
+        "a pod's /dev/shm cannot be larger than its memory limit, so it is cut to that",
+        'raise limits.memory',
+      ),
+    );
+  // A full /dev/shm is an error in the log only if it comes before the memory limit, which kills without a word.
+  const room = Math.max(request - (memory.need - shm.need), shm.need, 64 * MiB);
+  const most = job.limits.shm === undefined ? Math.ceil(room / MiB) * MiB : request;
+  return { request, limit: request, shm: Math.min(wanted, most, request) };
+}
+
+function rendezvous({ job, spec }: PodInput): Data[] {
+  if (job.nodes === 1) return [];
+  const index = { fieldRef: { fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']" } };
+  return [
+    { name: 'PET_NNODES', value: String(job.nodes) },
+    { name: 'PET_NPROC_PER_NODE', value: String(job.ranks) },
+    { name: 'PET_NODE_RANK', valueFrom: index },
+    { name: 'PET_MASTER_ADDR', value: `${spec.name}-0.${spec.name}` },
+    { name: 'PET_MASTER_PORT', value: String(RENDEZVOUS_PORT) },
+  ].filter(({ name }) => !Object.hasOwn(spec.env, name));
+}
+
+/** Kubernetes expands $(NAME) in commands and values, and reads $$ as $. */
+export function escapeDollars(text: string): string {
+  return text.replace(/\$+\(?/g, (run) => (run === '$' ? run : run.replaceAll('$', '$$$$')));
+}

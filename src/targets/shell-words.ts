@@ -1,0 +1,41 @@
+import { quote } from 'shlex';
+import { mapVariables } from '../config/variables.js';
+import { rebasePath } from './target.js';
+
+/** Turns a path relative to the config into one shell word. */
+export type Locate = (path: string) => string;
+
+/** `base` is the config's folder as seen from the shell variable `anchor`. Without one, it is absolute. */
+export function locator(base: string, anchor: string | undefined): Locate {
+  return (path) => {
+    const from = rebasePath(path, base);
+    if (from.startsWith('~')) return `"$HOME"${word(from.slice(1))}`;
+    if (!anchor || !from.startsWith('.')) return word(from);
+    return `"$${anchor}"${word(from === '.' ? '' : `/${from.replace(/^\.\//, '')}`)}`;
+  };
+}
+
+/** Quotes everything but ${VARIABLES}, which the shell expands when the line runs. An unset one stops it. */
+export function word(text: string, locate?: Locate): string {
+  return mapVariables(
+    text,
+    ({ name, fallback }) => {
+      if (fallback === undefined) return `"\${${name}:?}"`;
+      const isPath = locate && text.startsWith(`\${${name}`) && /^(\.\.?|~)($|\/)/.test(fallback);
+      // Inside double quotes a shell keeps single quotes as they are, so the default is escaped instead.
+      return `"\${${name}:-${isPath ? unquote(locate(fallback)) : escaped(fallback)}}"`;
+    },
+    quote,
+  );
+}
+
+function escaped(text: string): string {
+  return text.replace(/["$`\\}]/g, '\\$&').replaceAll("'", '"\'"');
+}
+
+/** A word made of "$VARIABLES" and quoted text, respelt to stand inside double quotes. */
+function unquote(shellWord: string): string {
+  return shellWord.replace(/"\$(\w+)"|'([^']*)'|"('+)"/g, (_, name, single, quotes) =>
+    name ? `\${${name}}` : escaped(single ?? quotes),
+  );
+}

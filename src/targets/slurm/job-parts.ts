@@ -1,0 +1,194 @@
+import { quote } from 'shlex';
+import { error, type Finding, failure, warning } from '../../base/finding.js';
+import { slurmSize, UNLIMITED } from '../../base/units.js';
+import { listOf } from '../../base/words.js';
+import { gpuCount } from '../../config/gpus.js';
+import type { Job, SLURM_CONTAINERS } from '../../config/job.js';
+import { sourceKind } from '../../config/mount.js';
+import { threadsWithin } from '../../sizing/resources/cpus.js';
+import { assumedModelFinding, clusterMemory } from '../../sizing/resources/memory.js';
+import { RENDEZVOUS_PORT, wiringFindings, wordsOf } from '../nodes.js';
+import { type Locate, word } from '../shell-words.js';
+import { composeOnlyFindings, type EmitInput, provenance } from '../target.js';
+
+/** The parts of an sbatch script, for the one that is emitted and the one that `up` submits. All are shell text. */
+
+export type SlurmInput = Pick<EmitInput, 'job' | 'plan' | 'spec'> & { locate: Locate; cpus: number };
+
+export function containerOf({ slurm, image, build }: Job): (typeof SLURM_CONTAINERS)[number] {
+  return slurm?.container ?? (slurm?.image || image || build ? 'apptainer' : 'none');
+}
+
+export function directives(input: SlurmInput): string[] {
+  const { job, plan, spec, cpus } = input;
+  const { partition, time, account, options = [] } = job.slurm ?? {};
+  const gpus = gpuCount(job);
+  const lines = [
+    `--job-name=${spec.name}`,
+    partition && `--partition=${partition}`,
+    account && `--account=${account}`,
+    time && `--time=${time}`,
+    `--nodes=${job.nodes}`,
+    '--ntasks-per-node=1',
+    `# ${job.cpus ? 'Fixed by cpus.' : 'A core for each rank and each worker.'}`,
+    `--cpus-per-task=${cpus}`,
+    gpus > 0 && `--gpus-per-node=${gpus}`,
+    `# For each node, /dev/shm included. ${provenance(input, 'memory')}`,
+    `--mem=${slurmSize(clusterMemory(job, plan.limits))}`,
+    '# A failed run is not started again from the beginning.',
+    '--no-requeue',
+    ...options,
+  ];
+  return lines.flatMap((line) => (!line ? [] : line.startsWith('#') ? line : `#SBATCH ${line}`));
+}
+
+/** A job gets the submitting shell's soft limits, and the node's hard ones. */
+export function limitLines({ spec: { limits } }: SlurmInput): string[] {
+  const lift = (flag: string, value: number | string): string =>
+    `ulimit -S${flag} ${value} 2>/dev/null || ulimit -S${flag} "$(ulimit -H${flag})"`;
+  const { nofile, memlock } = limits;
+  return [
+    lift('n', nofile),
+    ...(memlock === null ? [] : [lift('l', memlock === UNLIMITED ? 'unlimited' : Math.ceil(memlock / 1024))]),
+  ];
+}
+
+/** A variable with no value is the submitter's, and passes through by itself. */
+function assignments({ job, spec, cpus }: SlurmInput): string[] {
+  const variables = Object.entries({ ...threadsWithin(job, cpus), ...spec.env });
+  return variables.flatMap(([name, value]) => (value !== null && isShellName(name) ? `${name}=${quote(value)}` : []));
+}
+
+/** For the shell that starts the job. A container gets the submitter's variables too, but not their Python. */
+export function environmentLines(input: SlurmInput): string[] {
+  const { job, spec } = input;
+  if (containerOf(job) === 'none') return assignments(input).map((assignment) => `export ${assignment}`);
+  return [
+    ...['PYTHONPATH', 'PYTHONHOME'].filter((name) => spec.env[name] !== null).map((name) => `unset ${name}`),
+    ...(wordsOf(spec).length > 0 ? [] : assignments(input).map((assignment) => `export APPTAINERENV_${assignment}`)),
+  ];
+}
+
+/** Goes before the command in a container, where it wins over the image's own variables. */
+export function environmentWords(input: SlurmInput): string[] {
+  return containerOf(input.job) === 'none' || wordsOf(input.spec).length === 0
+    ? []
+    : [['env', ...assignments(input)].join(' ')];
+}
+
+export function rendezvousLines({ job }: SlurmInput): string[] {
+  if (job.nodes === 1) return [];
+  return [
+    'PET_MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)',
+    `export PET_MASTER_ADDR PET_NNODES=${job.nodes} PET_NPROC_PER_NODE=${job.ranks}`,
+    // Jobs share nodes, and with them ports.
+    `export PET_MASTER_PORT=$((${RENDEZVOUS_PORT} - SLURM_JOB_ID % 9000))`,
+  ];
+}
+
+export const NODE_RANK = 'export PET_NODE_RANK="$SLURM_NODEID"';
+
+export function srunWords({ job, cpus }: SlurmInput): string[] {
+  return ['srun', `--cpus-per-task=${cpus}`, ...(job.nodes > 1 ? ['--kill-on-bad-exit=1', '--label'] : [])];
+}
+
+/** srun's own flags, with which pyxis runs the task in a container. */
+export function pyxisWords(input: SlurmInput): string[] {
+  const { job, spec } = input;
+  if (containerOf(job) !== 'pyxis') return [];
+  const image = job.slurm?.image ? imageFile(input) : word(imageOf(job).replace(/^([\w-]+[.:][\w.:-]+)\//, '$1#'));
+  return [
+    `--container-image=${image}`,
+    ...(spec.mounts.length > 0 ? [`--container-mounts=${binds(input).join(',')}`] : []),
+    ...(spec.workdir ? [`--container-workdir=${quote(spec.workdir)}`] : []),
+    '--no-container-mount-home',
+  ];
+}
+
+/** What goes before the command. /dev/shm is the job's own, so nothing is left in the node's; /tmp is the folder `scratch`. */
+export function apptainerWords(input: SlurmInput, scratch: string): string[] {
+  const { job, spec } = input;
+  if (containerOf(job) !== 'apptainer') return [];
+  return [
+    `apptainer ${wordsOf(spec).length > 0 ? 'exec' : 'run'} --no-eval --contain --workdir ${scratch}`,
+    ...(gpuCount(job) > 0 ? [spec.gpuVendor === 'amd' ? '--rocm' : '--nv'] : []),
+    ...[...binds(input), ...(job.rdma ? ['/dev/infiniband'] : [])].map((bind) => `--bind ${bind}`),
+    ...(spec.workdir ? [`--pwd ${quote(spec.workdir)}`] : []),
+    job.slurm?.image ? imageFile(input) : word(`docker://${imageOf(job)}`),
+  ];
+}
+
+function binds({ spec, locate }: SlurmInput): string[] {
+  return spec.mounts.map(({ source, target, options }) => {
+    const from = sourceKind(source) === 'variable' ? word(source, locate) : locate(source);
+    return from + quote(`:${target}${options.includes('ro') ? ':ro' : ''}`);
+  });
+}
+
+function imageFile({ job, locate }: SlurmInput): string {
+  const image = job.slurm?.image ?? '';
+  return /^(\w+:\/\/|\$)|#/.test(image) ? word(image) : locate(image);
+}
+
+function imageOf({ image }: Job): string {
+  if (image) return image;
+  throw failure(
+    'config',
+    'Slurm cannot build an image, and the job names none',
+    'set image or slurm.image, or write slurm.container: none',
+  );
+}
+
+function isShellName(name: string): boolean {
+  return /^\w+$/.test(name);
+}
+
+/** What a batch job cannot express. */
+export function slurmFindings({ job, spec }: SlurmInput): Finding[] {
+  const isBare = containerOf(job) === 'none';
+  const { user, network, ports, devices, capAdd, groupAdd } = spec;
+  const settings = {
+    user,
+    network,
+    ports,
+    devices,
+    cap_add: capAdd,
+    group_add: groupAdd,
+    'limits.pids': job.limits.pids,
+  };
+  const ignored = Object.entries(settings).flatMap(([key, value]) => (String(value ?? '') ? key : []));
+  const oddNames = Object.keys(spec.env).filter((name) => !isShellName(name));
+  const unmounted = job.mounts.filter(({ source }) => isBare && !/^\.\/?$/.test(source)).map(({ target }) => target);
+  return [
+    ...job.mounts
+      .filter(
+        ({ source, target }) => !isBare && (sourceKind(source) === 'volume' || `${source}${target}`.includes(',')),
+      )
+      .map(({ source }) =>
+        error(
+          'slurm_mount',
+          `Slurm can mount neither a Docker volume nor a path with a comma (${source})`,
+          'name a folder that every node sees',
+        ),
+      ),
+    unmounted.length > 0 &&
+      warning(
+        'slurm_mount',
+        `with no container nothing is mounted, so there is no ${listOf(unmounted, 'or')}`,
+        "give the script the files' own paths",
+      ),
+    containerOf(job) !== 'apptainer' &&
+      wordsOf(spec).length === 0 &&
+      error('config', 'the job has no command', 'add command to the config'),
+    ignored.length > 0 &&
+      warning(
+        'slurm_ignored',
+        `a batch job runs as you, on the node's network: ${listOf(ignored)} cannot be applied`,
+        '',
+      ),
+    oddNames.length > 0 && warning('slurm_env', `a shell cannot set ${listOf(oddNames)}`, 'use letters, digits and _'),
+    job.limits.memory === undefined && job.model_memory === undefined && assumedModelFinding(),
+    ...wiringFindings(job, 'slurm_launcher'),
+    ...composeOnlyFindings(job, 'Slurm'),
+  ].filter((finding) => typeof finding === 'object');
+}
