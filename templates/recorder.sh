@@ -8,6 +8,8 @@
 #   $4  stop the job once it has been hung for this many seconds; 0 for never
 #   $5  kill it this many seconds after that
 #
+# TRAINRUN_SHARED_NODE says that other people's processes and /dev/shm may be in sight.
+#
 # Times are hundredths of a second since it started. What cannot be read is -1, and no limit is "max".
 #   D device...
 #   L time shm nofile maps memory pids memlock nofile_given nofile_hard memlock_hard ram millicores
@@ -73,11 +75,19 @@ cgroup() {
   value=/nonexistent
 }
 
+add_family() {
+  processes="$processes $1"
+  # shellcheck disable=SC2013 # They are words.
+  for member in $(cat "/proc/$1"/task/*/children); do add_family "$member"; done
+}
+
 # Sets $processes.
 list_processes() {
   processes=
-  if [ -e "$pids_at" ]; then
-    while read -r member; do processes="$processes $member"; done <"$pids_at/cgroup.procs"
+  if [ -e "$members_at" ]; then
+    while read -r member; do processes="$processes $member"; done <"$members_at/cgroup.procs"
+  elif [ -n "$TRAINRUN_SHARED_NODE" ]; then
+    add_family "$job"
   else
     for member in /proc/[0-9]*; do
       # shellcheck disable=SC3013 # Every sh has -ef.
@@ -93,16 +103,22 @@ read_shm() {
   [ $# = 3 ] || return
   shm=$(($1 * ($2 - $3))) shm_limit=$(($1 * $2))
   if [ "$2" = 0 ]; then shm_limit=max; fi
+  # Of a /dev/shm that other jobs use too, this one has at most its cgroup's shared pages.
+  # shellcheck disable=SC3013
+  if [ -n "$TRAINRUN_SHARED_NODE" ] && [ "$root/dev/shm" -ef /dev/shm ]; then
+    field "$memory_at/memory.stat" shmem
+    shm=$((value < shm ? value : shm))
+  fi
 }
 
 # The kernel can drop file cache and its own caches. It cannot drop pages in /dev/shm, which are not listed as files.
 read_memory() {
   if [ -e "$memory_at/memory.max" ]; then
-    word "$memory_at/memory.max" && memory_limit=$value
+    word "$limit_at/memory.max" && memory_limit=$value
     field "$memory_at/memory.events" oom_kill && oom_kills=$value
     word "$memory_at/memory.current" && memory=$value
   else
-    word "$memory_at/memory.limit_in_bytes" && memory_limit=$value
+    word "$limit_at/memory.limit_in_bytes" && memory_limit=$value
     field "$memory_at/memory.oom_control" oom_kill && oom_kills=$value
     word "$memory_at/memory.usage_in_bytes" && memory=$value
     word "$memory_at/memory.kmem.usage_in_bytes"
@@ -121,6 +137,10 @@ read_tasks() {
   word "$pids_at/pids.current" && pids=$value
   word "$pids_at/pids.max" && pids_limit=$value
   field "$pids_at/pids.events" max && refused_forks=$value
+  if [ ! -e "$pids_at" ] && [ -n "$TRAINRUN_SHARED_NODE" ]; then
+    pids=0 pids_limit=max
+    for member in $processes; do set -- "/proc/$member"/task/* && pids=$((pids + $#)); done
+  fi
 }
 
 read_cpu() {
@@ -148,6 +168,8 @@ read_descriptors() {
   nofile=-1 counted=0
   [ "$now" -ge "${descriptors_due:-0}" ] || return
   for member in $processes; do
+    # Where this script runs in the job's own container, its limit is not the job's.
+    [ "$member" != $$ ] || continue
     set -- "/proc/$member"/fd/*
     counted=$((counted + $#))
     if [ -L "$1" ] && [ $# -ge "$nofile" ]; then nofile=$# fullest=$member; fi
@@ -306,6 +328,18 @@ cgroup pids && pids_at=$value
 cgroup cpu && cpu_at=$value
 cgroup cpuacct && cpuacct_at=$value
 cgroup freezer && freezer_at=$value
+members_at=$pids_at limit_at=$memory_at
+if [ -n "$TRAINRUN_SHARED_NODE" ]; then
+  [ -e "$members_at" ] || members_at=$memory_at
+  # Slurm sets the limit on a cgroup above the task's.
+  above=$memory_at
+  while [ -e "$above/cgroup.procs" ]; do
+    word "$above/memory.max"
+    [ "$value" != -1 ] || word "$above/memory.limit_in_bytes"
+    if [ "$value" != max ] && [ "$value" -gt 0 ] && [ ${#value} -lt 18 ]; then limit_at=$above && break; fi
+    above=${above%/*}
+  done
+fi
 rlimit "$job" 'open files'
 nofile_limit=$soft given="$soft $hard"
 rlimit "$job" 'locked memory'

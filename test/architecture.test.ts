@@ -20,9 +20,12 @@ const ALLOWED = {
   record: [...PURE, 'watch', 'diagnose'],
   runtime: PURE,
   'runtime/docker': [...PURE, 'runtime', 'dockerode', 'debug', 'node:http'],
+  'runtime/cluster': [...PURE, 'runtime'],
+  'runtime/kubernetes': [...PURE, 'runtime', 'runtime/cluster'],
+  'runtime/slurm': [...PURE, 'runtime', 'runtime/cluster'],
   run: [...PURE, ...OBSERVING, 'runtime'],
   cli: [...PURE, ...OBSERVING, 'check', 'runtime', 'runtime/connect.ts', 'run', 'commander', 'inquirer', 'picocolors'],
-  'runtime/connect.ts': [...PURE, 'runtime', 'runtime/docker'],
+  'runtime/connect.ts': [...PURE, 'runtime', 'runtime/docker', 'runtime/kubernetes', 'runtime/slurm'],
   'index.ts': PURE,
 };
 

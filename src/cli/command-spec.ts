@@ -51,7 +51,8 @@ export const JOB_FLAGS: Flag[] = [
 ];
 
 export const ENGINE_FLAGS: Flag[] = [
-  ['--context <name>', 'a docker context'],
+  ['--on <runtime>', "docker, kubernetes or slurm (default: the config's runtime, or docker)"],
+  ['--context <name>', "a docker context, or on Kubernetes one of your kubeconfig's"],
   ['-H, --host <address>', 'unix://, tcp:// or ssh://'],
 ];
 

@@ -17,6 +17,7 @@ export interface CommonOptions {
 }
 
 export interface EngineOptions extends CommonOptions {
+  on?: string;
   context?: string;
   host?: string;
 }

@@ -58,7 +58,7 @@ function buildProgram(context: Context, first: string | undefined, finished: (ex
         .allowExcessArguments();
     addFlags(command, 'Options:', spec.flags ?? []);
     if (spec.job) addFlags(command, 'The job (these win over the file):', JOB_FLAGS);
-    if (spec.engine) addFlags(command, 'The engine (default: the one that docker reaches):', ENGINE_FLAGS);
+    if (spec.engine) addFlags(command, 'Where it runs (default: the engine that docker reaches):', ENGINE_FLAGS);
     command.action(async () => {
       const { trailing } = context;
       // With no operand before it, as in `emit -- run`, the -- only ends the flags.

@@ -2,10 +2,11 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { systemClock } from '../base/clock.js';
-import { EXIT, TrainrunError } from '../base/finding.js';
+import { EXIT, failure, TrainrunError } from '../base/finding.js';
 import { stateFolder } from '../base/state.js';
+import { suggest } from '../base/words.js';
 import { findConfig } from '../config/draft.js';
-import type { Job } from '../config/job.js';
+import { type Job, RUNTIMES, type RuntimeName } from '../config/job.js';
 import type { RecordStore } from '../record/store.js';
 import { FolderStore } from '../record/store.js';
 import type { Project } from '../run/project.js';
@@ -31,13 +32,11 @@ export async function openSession(
   const { connectRuntime } = await import('../runtime/connect.js');
   const home = homedir();
   return {
-    runtime: await connectRuntime({
-      env,
-      home,
-      platform: process.platform,
-      context: options.context,
-      host: options.host,
-    }),
+    runtime: await connectRuntime(
+      runtimeChosen(options, job),
+      { env, home, platform: process.platform, context: options.context, host: options.host },
+      job,
+    ),
     project,
     records: recordsOf(context, project),
     clock: systemClock,
@@ -49,10 +48,25 @@ export async function openSession(
   };
 }
 
+export function runtimeChosen({ on, host }: EngineOptions, job: Pick<Job, 'runtime'> | undefined): RuntimeName {
+  const kind =
+    on === undefined
+      ? (job?.runtime ?? 'docker')
+      : RUNTIMES.find((name) => name === (on === 'k8s' ? 'kubernetes' : on));
+  if (!kind) throw failure('usage', `there is no runtime ${on}`, suggest(on ?? '', RUNTIMES));
+  if (host && kind !== 'docker')
+    throw failure(
+      'usage',
+      `--host names a Docker engine, and the job runs on ${kind}`,
+      'add --on docker, or leave it out',
+    );
+  return kind;
+}
+
 /** For a command that a runtime only helps, unless the user named one. */
 export function openSessionIfAny(context: Context, options: EngineOptions): Promise<Session | undefined> {
   return openSession(context, options).catch((caught) => {
-    if (caught instanceof TrainrunError && !options.host && !options.context) return undefined;
+    if (caught instanceof TrainrunError && !options.host && !options.context && !options.on) return undefined;
     throw caught;
   });
 }

@@ -25,7 +25,7 @@ export interface Evidence {
 export interface Cause {
   cause: CauseName;
   /** Where that says more than `cause`. */
-  kind?: 'cancelled' | undefined;
+  kind?: 'cancelled' | 'time_limit' | undefined;
   confidence: Confidence;
   /** What happened, in a sentence. */
   summary: string;

@@ -10,9 +10,15 @@ import { REMEDIES } from './remedy.js';
 import type { LogClue } from './scanner.js';
 /** Ends that no limit had a part in. Each needs evidence of its own: that nothing was seen rules nothing out. */
 
+/** Why a cluster ended a job. taken: it was evicted or preempted, or its node failed. */
+export const CLUSTER_STOPS = ['time_limit', 'cancelled', 'taken'] as const;
+export type ClusterStop = (typeof CLUSTER_STOPS)[number];
+
 export interface Stop {
   /** trainrun: Ctrl-C or down. hang: --stop-on-hang. outside: docker stop and the like. engine: it shut down. */
-  by: 'trainrun' | 'hang' | 'outside' | 'engine';
+  by: 'trainrun' | 'hang' | 'outside' | 'engine' | ClusterStop;
+  /** A cluster's own words for it. */
+  words?: string | undefined;
   /** It did not end when it was asked to. */
   killed?: 'deadline' | 'second_interrupt' | 'verification' | undefined;
   /** How long it was given; for a hang, how long it had been hung. */
@@ -21,12 +27,19 @@ export interface Stop {
 
 export const GRACE_FIX = 'if it needs longer to save, set stop_grace_period in trainrun.yaml, or give down --timeout';
 
-export function stopCause({ by, killed, seconds = 0 }: Stop): Cause {
+export function stopCause({ by, killed, seconds = 0, words = '' }: Stop): Cause {
   const time = formatDuration(seconds);
   const stopped = (confidence: Confidence, summary: string, text: string, fix = ''): Cause => ({
     ...notLimits(confidence, summary, [{ line: 0, text }], fix),
     kind: 'cancelled',
   });
+  if (by === 'time_limit') {
+    const fix = 'ask for longer (slurm.time, which is --time), or save checkpoints and resume from the last';
+    return { ...stopped('certain', 'the job reached its time limit', words, fix), kind: 'time_limit' };
+  }
+  if (by === 'cancelled') return stopped('certain', 'the job was cancelled from outside', words);
+  if (by === 'taken')
+    return stopped('certain', "the cluster took the job's node away", words, 'start it again from its last checkpoint');
   if (by === 'engine')
     return stopped(
       'likely',
@@ -69,7 +82,7 @@ export function stopCause({ by, killed, seconds = 0 }: Stop): Cause {
 /** The other reading of a SIGKILL that RAM may explain. */
 export function killedFromOutside({ exitCode, oomKilled }: ExitFacts): Cause[] {
   if (exitCode !== 137 || oomKilled) return [];
-  const text = 'the engine reports no out-of-memory kill, though it can miss one';
+  const text = 'no out-of-memory kill was reported, though one can be missed';
   return [notLimits('possible', 'possibly, the job was killed from outside (SIGKILL)', [{ line: 0, text }], '')];
 }
 

@@ -1,6 +1,6 @@
-import { formatCount, formatSize } from '../base/units.js';
-import type { Amounts, Job, LimitName } from '../config/job.js';
-import { MOST_OPEN_FILES } from '../config/job.js';
+import { formatCount, formatSize, UNLIMITED } from '../base/units.js';
+import type { Amounts, Job, LimitName, Platform } from '../config/job.js';
+import { isCluster, MOST_OPEN_FILES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { GUESSED_SHM, recommendedLimit } from '../sizing/recommend.js';
 import { CLONE_FIX, ONE_TENSOR_FIX } from '../sizing/resource.js';
@@ -9,13 +9,15 @@ import { MORE_RAM } from '../sizing/resources/memory.js';
 import { RAISE_ENGINE_NOFILE } from '../sizing/resources/nofile.js';
 import { PODMAN_PIDS } from '../sizing/resources/pids.js';
 import { SHARED_SHM_FIX } from '../sizing/resources/shm.js';
-import { configValue, dockerFlag } from '../sizing/resources.js';
+import { configValue, limitWords } from '../sizing/resources.js';
 import type { CauseName } from './cause.js';
 
 /** Whatever is known besides the log. Every part is optional. */
 export interface Circumstances {
   job?: Job | undefined;
   plan?: Plan | undefined;
+  /** Where it ran, if that is known from more than the config. */
+  platform?: Platform | undefined;
   /** The limits that the job ran under. */
   limits?: Amounts | undefined;
   /** The machine's RAM. */
@@ -61,14 +63,19 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   nofile: {
     summary: 'a process ran out of open files',
     settle: 'run ulimit -n in the container',
-    fix({ job, plan, limits, history }) {
+    fix(known) {
+      const { job, plan, limits, history } = known;
       const had = limits?.nofile ?? job?.limits.nofile ?? 0;
       const value = Math.min(
         job?.host.nofile_max ?? MOST_OPEN_FILES,
         recommendedLimit('nofile', plan?.limits.nofile ?? { need: 0 }, had),
       );
       const change =
-        value > had ? setLimit('nofile', value) : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
+        isCluster(platformOf(known)) && limits?.nofile !== undefined && had < (plan?.limits.nofile.grant ?? 0)
+          ? `the node allows no more than ${formatCount(had)}, which only the cluster's administrator can raise`
+          : value > had
+            ? setLimit(known, 'nofile', value)
+            : `--ulimit nofile is at its highest here: ${RAISE_ENGINE_NOFILE}`;
       return lines(
         change,
         needLine(plan?.limits.nofile.need, had, formatCount, history),
@@ -80,10 +87,10 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   max_map_count: {
     summary: 'a process ran out of memory maps (vm.max_map_count), not out of memory',
     settle: 'run wc -l /proc/PID/maps, and compare that with sysctl vm.max_map_count',
-    fix: ({ job, plan, limits }) =>
+    fix: ({ job, plan, limits, platform }) =>
       lines(
         CLONE_FIX,
-        `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), job?.host.platform)}`,
+        `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), platformOf({ job, platform }))}`,
         'the file_system strategy does not help',
         guardLine(job),
       ),
@@ -91,13 +98,15 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   oom: {
     summary: 'RAM ran out',
     settle: 'run dmesg | grep -i oom on the host',
-    fix({ job, plan, limits, history }) {
+    fix(known) {
+      const { job, plan, limits, history } = known;
+      const platform = platformOf(known);
       const had = limits ? limits.memory : job?.limits.memory;
       const need = plan?.limits.memory.need;
       const less = 'or use fewer workers (trainrun fit --memory): pages in /dev/shm count as RAM';
       if (limits && had === undefined)
         return lines(
-          `the container had no --memory limit, so the machine ran out: ${MORE_RAM[job?.host.platform ?? 'linux']}`,
+          `${isCluster(platform) ? 'the job had no memory' : 'the container had no --memory'} limit, so the machine ran out: ${MORE_RAM[platform ?? 'linux']}`,
           less,
         );
       if (had === undefined && need === undefined)
@@ -106,7 +115,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
           less,
         );
       const value = recommendedLimit('memory', plan?.limits.memory ?? { need: 0 }, had);
-      return lines(setLimit('memory', value), needLine(need, had ?? 0, formatSize, history), less);
+      return lines(setLimit(known, 'memory', value), needLine(need, had ?? 0, formatSize, history), less);
     },
   },
   pinned: {
@@ -121,18 +130,19 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   memlock: {
     summary: 'the limit on locked memory is too low',
     settle: 'run ulimit -l in the container',
-    fix: () => 'use --ulimit memlock=-1:-1; in trainrun.yaml, rdma: true',
+    fix: (known) => `use ${limitWords(platformOf(known), 'memlock', UNLIMITED)}; in trainrun.yaml, rdma: true`,
   },
   pids: {
     summary: 'the limit on processes and threads was reached',
     settle: 'run cat /sys/fs/cgroup/pids.max and ulimit -u in the container',
-    fix({ job, plan, limits }) {
+    fix(known) {
+      const { job, plan, limits } = known;
       const value = recommendedLimit(
         'pids',
         plan?.limits.pids ?? { need: PODMAN_PIDS },
         limits?.pids ?? job?.limits.pids,
       );
-      return lines(setLimit('pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
+      return lines(setLimit(known, 'pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
     },
   },
   seccomp: {
@@ -152,13 +162,20 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   },
 };
 
-function shmFix({ job, plan, limits, sharesShm = job?.ipc === 'host', history }: Circumstances): string {
-  if (sharesShm) return SHARED_SHM_FIX;
+function platformOf({ platform, job }: Circumstances): Platform | undefined {
+  return platform ?? job?.host.platform ?? (isCluster(job?.runtime) ? job.runtime : undefined);
+}
+
+function shmFix(known: Circumstances): string {
+  const { job, plan, limits, sharesShm = job?.ipc === 'host', history } = known;
+  if (platformOf(known) === 'slurm')
+    return "Slurm does not size /dev/shm, which is the node's or half of its RAM, and counts against --mem: look for what other jobs left there, or see trainrun fit";
+  if (sharesShm && platformOf(known) !== 'kubernetes') return SHARED_SHM_FIX;
   const had = limits?.shm ?? job?.limits.shm ?? 0;
   const need = plan?.limits.shm.need;
   const size = recommendedLimit('shm', plan?.limits.shm ?? { need: 0, grant: GUESSED_SHM }, had);
   return lines(
-    setLimit('shm', size),
+    setLimit(known, 'shm', size),
     needLine(need, had, formatSize, history),
     'it takes a new container; if the size cannot change, see trainrun fit',
   );
@@ -173,8 +190,8 @@ function guardLine(job: Job | undefined): string {
   return `if it was a DataLoader's batches, the guard ends this under any limits: ${how}`;
 }
 
-function setLimit(name: LimitName, value: number): string {
-  return `use ${dockerFlag(name, value)}; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }`;
+function setLimit(known: Circumstances, name: LimitName, value: number): string {
+  return `use ${limitWords(platformOf(known), name, value)}; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }`;
 }
 
 function needLine(

@@ -1,5 +1,5 @@
 import type { Finding } from '../base/finding.js';
-import { warning } from '../base/finding.js';
+import { info as note, warning } from '../base/finding.js';
 import { formatDuration, UNLIMITED } from '../base/units.js';
 import type { Job } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
@@ -45,6 +45,7 @@ export function explain(record: RunRecord, job?: Job): Explanation {
         ),
       ]
     : [];
+  if (exit.failedNode) findings.push(note('failed_node', `${exit.failedNode} failed first`, ''));
   if (exit.exitCode !== 0)
     return {
       causes: suspects,
@@ -68,7 +69,7 @@ export function explain(record: RunRecord, job?: Job): Explanation {
       ),
     );
   const causes = suspects.filter(
-    ({ cause, kind, confidence }) => kind === 'cancelled' || (cause === 'oom' && confidence === 'certain'),
+    ({ cause, kind, confidence }) => kind !== undefined || (cause === 'oom' && confidence === 'certain'),
   );
   return { causes, suspects, findings };
 }
@@ -90,6 +91,7 @@ function exitInfoOf(record: RunRecord, job: Job | undefined): ExitInfo {
   return {
     job,
     plan: job && plan(job),
+    platform: header.cluster,
     limits,
     ram: inForce?.ram,
     sharesShm: header.sharesShm,
@@ -110,7 +112,7 @@ function exitInfoOf(record: RunRecord, job: Job | undefined): ExitInfo {
   };
 }
 
-function stopOf({ events }: RunRecord, exit: RecordedExit): Stop | undefined {
+function stopOf({ events, header }: RunRecord, exit: RecordedExit): Stop | undefined {
   const last = (type: RecordedEvent['type']): RecordedEvent | undefined =>
     events.findLast((event) => event.type === type);
   const [hung, kill] = [last('hung'), last('kill')];
@@ -119,6 +121,8 @@ function stopOf({ events }: RunRecord, exit: RecordedExit): Stop | undefined {
   const isWithin = (type: RecordedEvent['type'], span: number): boolean =>
     exit.time - (last(type)?.time ?? Number.NEGATIVE_INFINITY) <= span;
   if (isWithin('stop', LONGEST_STOP_MS)) return { by: 'trainrun' };
+  if (exit.stoppedFor) return { by: exit.stoppedFor, words: exit.words };
+  if (header.cluster) return undefined;
   if (exit.signalled) return { by: 'outside' };
   return isWithin('terminated', SHUTDOWN_MS) && !exit.oomKilled ? { by: 'engine' } : undefined;
 }

@@ -4,6 +4,7 @@ import { failure } from '../base/finding.js';
 import type { WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
 import { CAUSE_NAMES, CONFIDENCES } from '../diagnose/cause.js';
+import { CLUSTER_STOPS } from '../diagnose/other-causes.js';
 import type { Sample } from '../watch/recording.js';
 import type { RecordedPlan, RunHeader, RunRecord } from './record.js';
 import { EVENT_TYPES, emptyRecord } from './record.js';
@@ -26,6 +27,7 @@ const header = v.object({
   containerId: v.pipe(v.string(), v.regex(/^[\w-]+$/)),
   image: v.string(),
   runtime: v.string(),
+  cluster: v.optional(v.picklist(['kubernetes', 'slurm'])),
   startedBy: v.picklist(['trainrun', 'compose']),
   startedAt: time,
   sharesShm: v.optional(v.boolean()),
@@ -55,6 +57,9 @@ const line = v.partial(
       exitCode: v.optional(number),
       oomKilled: v.optional(v.boolean()),
       signalled: v.optional(v.boolean()),
+      stoppedFor: v.optional(v.picklist(CLUSTER_STOPS)),
+      words: v.optional(v.string()),
+      failedNode: v.optional(v.string()),
     }),
     log: v.object({ clues: v.array(clue), progress: v.optional(v.pipe(number, v.gtValue(0), v.maxValue(1))) }),
     requested: amounts,

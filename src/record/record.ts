@@ -1,5 +1,5 @@
 import type { Amounts, FixedLimits, WatchedResource } from '../config/job.js';
-import type { Stop } from '../diagnose/other-causes.js';
+import type { ClusterStop, Stop } from '../diagnose/other-causes.js';
 import type { LogClue } from '../diagnose/scanner.js';
 import type { LimitsInForce, Sample } from '../watch/recording.js';
 /** All that is known of one run. Times are milliseconds since 1970, on the runtime's clock. */
@@ -30,6 +30,8 @@ export interface RunHeader {
   image: string;
   /** The runtime's address. */
   runtime: string;
+  /** Absent for a container engine. */
+  cluster?: 'kubernetes' | 'slurm' | undefined;
   startedBy: 'trainrun' | 'compose';
   startedAt: number;
   sharesShm?: boolean | undefined;
@@ -78,6 +80,11 @@ export interface RecordedExit {
   oomKilled?: boolean | undefined;
   /** The runtime sent it a signal. */
   signalled?: boolean | undefined;
+  /** A cluster ended it, with these words. */
+  stoppedFor?: ClusterStop | undefined;
+  words?: string | undefined;
+  /** Of several nodes, the one that failed first. */
+  failedNode?: string | undefined;
 }
 
 /** The recorder starts just after the job and dies with it, so gaps this short are no gaps. */

@@ -15,6 +15,8 @@ export interface RecordStore {
   load(id: string): RunRecord | undefined;
   /** Merges it with what another process may have saved, and returns the result. */
   save(record: RunRecord): RunRecord;
+  /** Keeps a run's log beside its record, and returns where. */
+  saveLog(id: string, text: string): string;
   /** Its file, if it has one. */
   pathOf(id: string): string | undefined;
 }
@@ -74,12 +76,19 @@ export class FolderStore implements RecordStore {
     return merged;
   }
 
+  saveLog(id: string, text: string): string {
+    const path = logBeside(this.pathOf(id) ?? join(this.own, `${id}.jsonl`));
+    writeFiles([{ path, content: text, mode: 0o600 }]);
+    return path;
+  }
+
   private prune(now: number): void {
     for (const path of this.ids()
       .slice(KEPT_RUNS)
       .flatMap((id) => this.pathOf(id) ?? [])) {
       const savedAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? now;
-      if (now - savedAt > KEPT_DAYS * 86_400_000) rmSync(path, { force: true });
+      if (now - savedAt > KEPT_DAYS * 86_400_000)
+        for (const file of [logBeside(path), path]) rmSync(file, { force: true });
     }
   }
 
@@ -106,6 +115,10 @@ export function readRecord(path: string): RunRecord {
     startedAt,
   };
   return parseRecord(readText(path).text, path, fallback);
+}
+
+function logBeside(recordPath: string): string {
+  return recordPath.replace(/\.jsonl$/, '.log');
 }
 
 function namesIn(folder: string): string[] {

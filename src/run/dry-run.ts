@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Finding } from '../base/finding.js';
-import type { Job } from '../config/job.js';
+import { isCluster, type Job } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { emit } from '../targets/emit.js';
 import { GUARD_FILE } from '../targets/guard.js';
@@ -27,6 +27,12 @@ export async function dryRun(
 ): Promise<DryRun> {
   const spec = specToRun(session, job, secrets);
   const { image } = spec;
+  const { kind } = session.runtime;
+  if (isCluster(kind)) {
+    const checked = await approve(session, image, job, undefined, force);
+    const { text, findings } = emit(kind, checked.job);
+    return { command: text, plan: checked.plan, findings: [...checked.findings, ...findings], missingImage: undefined };
+  }
   const present = await session.runtime.findImage(spec);
   const checked = await approve(session, image, job, present && (await surveyHost(session, image, job)), force);
   const findings = [

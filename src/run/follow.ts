@@ -1,8 +1,9 @@
 import { EXIT, failure, warning } from '../base/finding.js';
+import { isCluster } from '../config/job.js';
 import { ignoreRuntimeError, isRuntimeError, type RuntimeError } from '../runtime/errors.js';
 import type { Instance, InstanceState, LogReader, Sink } from '../runtime/runtime.js';
 import type { Session } from './session.js';
-import { report } from './session.js';
+import { nounOf, report } from './session.js';
 export interface Ending {
   /** undefined: its container has been removed. */
   state: InstanceState | undefined;
@@ -20,13 +21,16 @@ export async function follow(session: Session, instance: Instance, log: LogReade
     for (let tries = 0; ; tries++) {
       try {
         const state = await instance.state();
-        endedWhileAway ||= tries > 0 && !state?.running;
+        endedWhileAway ||= tries > 0 && !isCluster(runtime.kind) && !state?.running;
         return state;
       } catch (caught) {
         if (!isRuntimeError(caught)) throw caught;
         if (tries === 0)
-          report(session, warning('engine_away', `the engine does not answer (${caught.reason}); waiting for it`, ''));
-        if (clock.now() > giveUp) throw lost(caught.reason);
+          report(
+            session,
+            warning('engine_away', `${nounOf(session)} does not answer (${caught.reason}); waiting for it`, ''),
+          );
+        if (clock.now() > giveUp) throw lost(nounOf(session), caught.reason);
         await clock.sleep(0.25);
       }
     }
@@ -100,11 +104,11 @@ export async function follow(session: Session, instance: Instance, log: LogReade
   }
 }
 
-function lost(reason: string): Error {
-  const fix = 'when the engine is back, trainrun ps shows the job, and trainrun up reattaches if it still runs';
+function lost(noun: string, reason: string): Error {
+  const fix = `when ${noun} is back, trainrun ps shows the job, and trainrun up reattaches if it still runs`;
   return failure(
     'engine_lost',
-    `lost the engine (${reason}). trainrun did not stop the job, which may still be running`,
+    `lost ${noun} (${reason}). trainrun did not stop the job, which may still be running`,
     fix,
     EXIT.engine,
   );

@@ -1,10 +1,9 @@
 import type { Finding } from '../base/finding.js';
 import { ignoreRuntimeError } from '../runtime/errors.js';
-import type { Image, Instance, ResolvedSpec, StartRequest } from '../runtime/runtime.js';
+import type { Instance, StartRequest } from '../runtime/runtime.js';
 import { GUARD_FOLDER, GUARD_NAMES, guardText } from '../targets/guard.js';
 import type { GuardState } from '../watch/guard-state.js';
 import { guardFindings } from '../watch/guard-state.js';
-import { startupFolders, withPythonPath } from './python-startup.js';
 import { lineSink, recorderScript } from './recorder.js';
 import type { Session } from './session.js';
 import { report } from './session.js';
@@ -12,19 +11,11 @@ import { report } from './session.js';
 /** How long a detached `up` waits for the job to start Python. */
 const DETACHED_SECONDS = 5;
 
-/** What to start, so that a job whose spec asks for the guard has it. */
-export async function withGuard(
-  { runtime }: Session,
-  spec: ResolvedSpec,
-  image: Image,
-): Promise<Pick<StartRequest, 'spec' | 'files'>> {
-  if (!spec.guard) return { spec };
+/** What brings the guard into a job. */
+export function guardStartup(): Pick<StartRequest, 'files' | 'pythonStartup'> {
   const content = Buffer.from(guardText());
-  const files = [GUARD_FOLDER, ...(await startupFolders(runtime, spec))].flatMap((folder) => [
-    { path: folder, mode: 0o755 },
-    ...GUARD_NAMES.map((name) => ({ path: `${folder}/${name}`, mode: 0o644, content })),
-  ]);
-  return { spec: { ...spec, env: withPythonPath(spec, image, GUARD_FOLDER) }, files };
+  const files = GUARD_NAMES.map((name) => ({ path: `${GUARD_FOLDER}/${name}`, mode: 0o644, content }));
+  return { files: [{ path: GUARD_FOLDER, mode: 0o755 }, ...files], pythonStartup: GUARD_FOLDER };
 }
 
 /** What the job's processes show of the guard now. */

@@ -1,3 +1,4 @@
+import { isCluster } from '../config/job.js';
 import type { RunRecord } from '../record/record.js';
 import { emptyRecord, endOf } from '../record/record.js';
 import type { RecordStore } from '../record/store.js';
@@ -54,7 +55,7 @@ async function recordIn(
   const { instance } = listing.runs.find(({ id }) => id === record.header.containerId) ?? {};
   const state = await instance?.state();
   if (!instance || state?.startedAt !== record.header.startedAt) return asSeenFrom(session.runtime, record);
-  return { ...record, log: await evidenceOf(instance, state) };
+  return { ...record, log: await evidenceOf(session, instance, state) };
 }
 
 /** For an open record whose run the runtime does not have. If it ran there, it has ended unseen. */
@@ -63,7 +64,8 @@ export function asSeenFrom({ address }: Runtime, record: RunRecord): RunRecord {
 }
 
 /** Nothing is stored for it. */
-async function recordOfStranger({ runtime, clock }: Session, { instance, state }: Located): Promise<RunRecord> {
+async function recordOfStranger(session: Session, { instance, state }: Located): Promise<RunRecord> {
+  const { runtime, clock } = session;
   const {
     id,
     name,
@@ -80,12 +82,13 @@ async function recordOfStranger({ runtime, clock }: Session, { instance, state }
     containerId: id,
     image,
     runtime: runtime.address,
+    cluster: isCluster(runtime.kind) ? runtime.kind : undefined,
     startedBy: 'compose' as const,
     startedAt,
     sharesShm,
   };
   const [log, signalled] = await Promise.all([
-    evidenceOf(instance, state),
+    evidenceOf(session, instance, state),
     !state.running && instance.wasStopped(state),
   ]);
   return {
@@ -93,6 +96,6 @@ async function recordOfStranger({ runtime, clock }: Session, { instance, state }
     log,
     isStranger: true,
     unwatched: "it is not one of this project's runs",
-    exit: state.running ? undefined : { time: finishedAt, exitCode, oomKilled, signalled },
+    exit: state.running ? undefined : { time: finishedAt, exitCode, oomKilled, signalled, ...state.ending },
   };
 }

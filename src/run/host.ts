@@ -1,7 +1,7 @@
 import type { Finding } from '../base/finding.js';
 import { warning } from '../base/finding.js';
 import { powerOfTwoAbove, UNLIMITED } from '../base/units.js';
-import type { Host, Job } from '../config/job.js';
+import { type Host, isCluster, type Job } from '../config/job.js';
 import { mapVariables } from '../config/variables.js';
 import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import { plan } from '../sizing/plan.js';
@@ -41,7 +41,7 @@ export async function staleCaps(session: Session, image: string, job: Job): Prom
     host: { ...job.host, ...Object.fromEntries(HARD_LIMITS.map(({ key }) => [key, undefined])) },
   });
   const findings: Finding[] = [];
-  for (const { name, key } of HARD_LIMITS) {
+  for (const { name, key } of isCluster(session.runtime.kind) ? [] : HARD_LIMITS) {
     const [wanted, cap] = [limits[name].grant, job.host[key]];
     const binds = cap !== undefined && cap !== UNLIMITED && wanted !== null && (wanted === UNLIMITED || wanted > cap);
     if (!binds || (await lookAtHost(session, image, { [name]: cap + 1 }, false)) === undefined) continue;

@@ -9,11 +9,13 @@ import type { RunSettings } from './labels.js';
 import { containerName, labelsFor } from './labels.js';
 import type { Preflight } from './preflight.js';
 import { approve } from './preflight.js';
+import { recorderScript } from './recorder.js';
+import { DEFAULT_GRACE_SECONDS } from './records.js';
 import type { Run } from './runs.js';
 import type { Session } from './session.js';
 import { report } from './session.js';
 import type { HeldSignals } from './signals.js';
-export interface LaunchRequest extends Pick<StartRequest, 'spec' | 'input' | 'files' | 'endsWithClient'> {
+export interface LaunchRequest extends Pick<StartRequest, 'spec' | 'input' | 'files' | 'pythonStartup' | 'trial'> {
   job: Job;
   run: string;
   settings: (checked: Preflight) => RunSettings;
@@ -27,7 +29,7 @@ export interface LaunchRequest extends Pick<StartRequest, 'spec' | 'input' | 'fi
   provisional?: boolean;
 }
 
-export interface Launched extends Preflight, Pick<Started, 'input' | 'output'> {
+export interface Launched extends Preflight, Pick<Started, 'input' | 'output' | 'deliver'> {
   run: Run;
   spec: ResolvedSpec;
 }
@@ -37,6 +39,7 @@ export async function launch(session: Session, request: LaunchRequest): Promise<
   const { job, held, surveyFirst } = request;
   const { image } = request.spec;
   const name = containerName(session.project, job.name, request.run);
+  if (session.runtime.kind === 'kubernetes') session.emit({ type: 'destination', address: session.runtime.address });
   const said = new Set<FindingCode>();
   for (
     let facts = surveyFirst ? await surveyHost(session, image, job) : undefined;
@@ -58,6 +61,19 @@ export async function launch(session: Session, request: LaunchRequest): Promise<
         name,
         spec,
         labels,
+        job: checked.job,
+        plan: checked.plan,
+        folder: session.project.folder,
+        recorder: {
+          text: recorderScript(session.templates).text,
+          hangSeconds: Math.ceil(settings.stopOnHangSeconds ?? 0),
+          graceSeconds: spec.stopSeconds ?? DEFAULT_GRACE_SECONDS,
+        },
+        progress: {
+          report: (...findings) => report(session, ...findings),
+          submitted: (words) => session.emit({ type: 'submitted', words }),
+          sent: (done, total) => session.emit({ type: 'send_progress', done, total }),
+        },
         beforeStart: () => held.throwIfSignalled(),
       });
       report(session, ...warnings.map((text) => warning('engine', `the engine warns: ${text}`, '')));

@@ -5,7 +5,7 @@ import { GiB, KiB, MiB, roundUp } from '../base/units.js';
 import { listOf, plural } from '../base/words.js';
 import type { Draft } from '../config/draft.js';
 import { provisionalJob } from '../config/draft.js';
-import type { Amounts, Host, Job } from '../config/job.js';
+import { type Amounts, type Host, isCluster, type Job } from '../config/job.js';
 import { diagnose } from '../diagnose/diagnose.js';
 import type { LogClue } from '../diagnose/scanner.js';
 import { LogScanner } from '../diagnose/scanner.js';
@@ -21,8 +21,8 @@ import { Watcher } from '../watch/watcher.js';
 import { prepareImage, specToRun } from './image.js';
 import { containerName } from './labels.js';
 import { launch } from './launch.js';
-import { probeEnv, probeFiles, REPORTS_FOLDER } from './probe.js';
-import { startupFolders } from './python-startup.js';
+import { probeEnv, probeStartup, REPORTS_FOLDER } from './probe.js';
+import { waitInQueue } from './queue.js';
 import { lineSink, recorderScript } from './recorder.js';
 import { isMeasureRun } from './records.js';
 import { listRuns } from './runs.js';
@@ -59,31 +59,37 @@ export async function measureJob(session: Session, draft: Draft, options: Measur
   const held = new HeldSignals(session.signals);
   let [instance, safe]: [Instance?, SafeMounts?] = [];
   try {
-    const startup = startupFolders(runtime, resolved);
-    if (!options.liveMounts) safe = await safeMounts(session, containerName(session.project, job.name, run), resolved);
+    if (!options.liveMounts)
+      safe = await safeMounts(session, containerName(session.project, job.name, run), resolved, job);
     report(session, ...(safe?.findings ?? []));
     const { mounts } = safe ?? resolved;
     const launched = await launch(session, {
-      ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true, endsWithClient: true },
+      ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true },
+      trial: { seconds: options.seconds ?? USUAL_SECONDS, mayWrite: options.liveMounts ?? false },
       spec: { ...resolved, mounts, env: probeEnv(resolved, image) },
       settings: () => ({ remove: 'agreed' }),
-      files: probeFiles(session.templates, {
-        startup: await startup,
-        shortens: options.batches === undefined,
-        guard: job.guard,
-      }),
+      ...probeStartup(session.templates, { shortens: options.batches === undefined, guard: job.guard }),
     });
     instance = launched.run.instance;
+    if (isCluster(runtime.kind)) {
+      await waitInQueue(session, instance, { deliver: launched.deliver, isDetached: false, pending: held.pending });
+      held.throwIfSignalled('the job was taken out of the queue');
+    }
     const output = listenTo(session, launched.output);
     const { reports, peaks, state } = await observe(session, instance, options, held);
     await instance.kill();
+    if (isCluster(runtime.kind)) await instance.waitForExit(runtime.timeoutSeconds);
 
     const failed = !state.running && state.exitCode !== 0;
     const { tail, clues } = await output.finish();
     const unusable =
       ranksOf(reports).length === 0 && nothingSeen(reports, peaks, state, options.seconds ?? USUAL_SECONDS);
     if (failed || unusable)
-      session.emit({ type: 'script_failed', tail, causes: diagnose(clues, { oomKilled: state.oomKilled }) });
+      session.emit({
+        type: 'script_failed',
+        tail,
+        causes: diagnose(clues, { oomKilled: state.oomKilled, platform: runtime.host.platform }),
+      });
     const writes = writesFinding((await safe?.written()) ?? []);
     if (unusable) throw new TrainrunError([unusable, ...(writes ? [writes] : [])], EXIT.finding);
 
@@ -127,7 +133,14 @@ function writesFinding(paths: string[]): Finding | false {
 /** The job with limits that no loader is likely to meet, and no ports to take from a run that is in progress. */
 function withGenerousLimits(job: Job, { memory = 16 * GiB }: Host): Job {
   const shm = roundUp(Math.max(GiB, memory * 0.75), MiB);
-  return { ...job, ports: [], ipc: 'private', limits: { shm, nofile: 524_288, memlock: job.limits.memlock } };
+  // On a cluster, a known model_memory would bring a memory limit.
+  return {
+    ...job,
+    model_memory: undefined,
+    ports: [],
+    ipc: 'private',
+    limits: { shm, nofile: 524_288, memlock: job.limits.memlock },
+  };
 }
 
 function listenTo(session: Session, output: LogReader): { finish(): Promise<{ tail: string; clues: LogClue[] }> } {

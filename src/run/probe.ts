@@ -1,37 +1,33 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import type { FileToAdd, Image, ResolvedSpec } from '../runtime/runtime.js';
+import { basename, join } from 'node:path';
+import type { FileToAdd, Image, ResolvedSpec, StartRequest } from '../runtime/runtime.js';
 import { GUARD_FILE } from '../targets/guard.js';
-import { withPythonPath } from './python-startup.js';
 
 /** The probe is put into the container before it starts, and its reports are fetched from there, so no folder is shared. */
 
 const HOME = '/.trainrun';
 export const REPORTS_FOLDER = `${HOME}/reports`;
 
-/** `startup` has the other folders where Python looks. */
-export function probeFiles(
+export function probeStartup(
   templates: string,
-  { startup, shortens, guard }: { startup: string[]; shortens: boolean; guard: boolean | undefined },
-): FileToAdd[] {
-  const names = readdirSync(join(templates, 'probe')).filter((file) => file.endsWith('.py'));
-  const file = (path: string, name?: string): FileToAdd => ({
-    path,
-    mode: 0o644,
-    content: name ? readFileSync(join(templates, 'probe', name)) : Buffer.alloc(0),
-  });
-  return [
+  { shortens, guard }: { shortens: boolean; guard: boolean | undefined },
+): Pick<StartRequest, 'files' | 'pythonStartup'> {
+  const folder = `${HOME}/probe`;
+  const sources = readdirSync(join(templates, 'probe'))
+    .filter((name) => name.endsWith('.py'))
+    .map((name) => join(templates, 'probe', name));
+  const file = (path: string, content = Buffer.alloc(0)): FileToAdd => ({ path, mode: 0o644, content });
+  const files = [
     { path: HOME, mode: 0o755 },
     { path: REPORTS_FOLDER, mode: 0o1777 },
-    ...[`${HOME}/probe`, ...startup].flatMap((folder) => [
-      { path: folder, mode: 0o755 },
-      file(`${folder}/.trainrun-probe`),
-      file(`${folder}/sitecustomize.py`, 'sitecustomize.py'),
-      ...(guard ? [file(`${folder}/${GUARD_FILE}`, `../${GUARD_FILE}`)] : []),
-    ]),
-    ...names.filter((name) => name !== 'sitecustomize.py').map((name) => file(`${HOME}/probe/${name}`, name)),
+    { path: folder, mode: 0o755 },
+    file(`${folder}/.trainrun-probe`),
+    ...[...sources, ...(guard ? [join(templates, GUARD_FILE)] : [])].map((path) =>
+      file(`${folder}/${basename(path)}`, readFileSync(path)),
+    ),
     ...(shortens ? [file(`${HOME}/shorten-epochs`)] : []),
   ];
+  return { files, pythonStartup: folder };
 }
 
 const TRACKERS_OFF = {
@@ -44,8 +40,8 @@ const TRACKERS_OFF = {
   MLFLOW_TRACKING_URI: '/tmp/mlruns',
 };
 
-/** The job's variables with the probe's folder first on PYTHONPATH, and experiment trackers off unless the user chose. */
+/** The job's variables with experiment trackers off unless the user chose. */
 export function probeEnv(spec: ResolvedSpec, image: Image): ResolvedSpec['env'] {
   const trackers = Object.entries(TRACKERS_OFF).filter(([name]) => (spec.env[name] ?? image.env[name]) === undefined);
-  return { ...withPythonPath(spec, image, `${HOME}/probe`), ...Object.fromEntries(trackers) };
+  return { ...spec.env, ...Object.fromEntries(trackers) };
 }

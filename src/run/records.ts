@@ -1,4 +1,5 @@
 import { TrainrunError, warning } from '../base/finding.js';
+import { isCluster } from '../config/job.js';
 import { withoutSecrets } from '../config/secrets.js';
 import { LogScanner } from '../diagnose/scanner.js';
 import { recordedPlan } from '../record/correction.js';
@@ -12,6 +13,7 @@ import { onHost } from '../sizing/plan.js';
 import type { RecordingLine } from '../watch/recording.js';
 import { RECORDER_LABELS } from './labels.js';
 import { collect, recorderName, startRecorder, whyNotSeen } from './recorder.js';
+import { hiddenValues, removeRun } from './remove.js';
 import type { Listing, Run } from './runs.js';
 import { listRuns } from './runs.js';
 import type { Session } from './session.js';
@@ -55,7 +57,7 @@ export async function syncRecords(session: Session): Promise<SyncedListing> {
       const record = state && (await updateRecord(session, run, state, listing.recorders))?.record;
       if (record) records.set(run.id, record);
       if (run.remove !== 'at-end' || !record?.exit) return state ? run : [];
-      await run.instance.remove().catch(ignoreRuntimeError);
+      await removeRun(session, run).catch(ignoreRuntimeError);
       return [];
     }),
   );
@@ -76,26 +78,30 @@ export async function updateRecord(
   const saved = session.records.load(recordId(header));
   if (saved?.exit?.exitCode !== undefined) return { record: saved };
 
-  const old = recorders.find(({ name }) => name === recorderName(header));
+  const old = run.instance.recorder ?? recorders.find(({ name }) => name === recorderName(header));
   const start = saved ? { ...saved, header: saved.damaged ? header : saved.header } : emptyRecord(header);
   const [collected, log, signalled] = await Promise.all([
-    recording && !state.running
+    recording && !state.running && !run.instance.recorder
       ? { record: withRecording(start, recording), state: undefined }
       : old && collect(start, old),
-    state.running ? undefined : evidenceOf(run.instance, state, scanner),
+    state.running ? undefined : evidenceOf(session, run.instance, state, scanner),
     !state.running && run.instance.wasStopped(state),
   ]);
   let record: RunRecord = { ...(collected?.record ?? start), requested: state.requested, log: log ?? start.log };
   if (!state.running) {
     const { finishedAt = session.clock.now(), exitCode, oomKilled } = state;
-    record = { ...record, exit: { time: finishedAt, exitCode, oomKilled, signalled: signalled || undefined } };
+    record = {
+      ...record,
+      exit: { time: finishedAt, exitCode, oomKilled, signalled: signalled || undefined, ...state.ending },
+    };
     // It is saved before this first waits.
     const [saved] = await Promise.all([saveAndRelease(session, record, old), whenSaved?.()]);
     return { record: saved };
   }
 
   const { running, status, createdAt = 0 } = collected?.state ?? {};
-  const isAlive = running || (status === 'created' && session.clock.now() - createdAt < STARTING_MS);
+  const isAlive =
+    run.instance.recorder || running || (status === 'created' && session.clock.now() - createdAt < STARTING_MS);
   if (isAlive || passive || record.unwatched)
     return { record: saveRecord(session, record) ?? record, recorder: isAlive ? old : undefined };
   record = saveRecord(session, record) ?? record;
@@ -134,6 +140,7 @@ export function isMeasureRun({ startedAs, plan }: Run): boolean {
 
 /** What the log says of a failure, without the values of the job's environment. */
 export async function evidenceOf(
+  session: Session,
   instance: Instance,
   state: InstanceState,
   whole?: LogScanner,
@@ -148,9 +155,10 @@ export async function evidenceOf(
     if (!isRuntimeError(caught) || caught.kind === 'unreachable') throw caught;
     return undefined;
   }
+  const hidden = hiddenValues(session, state);
   const clues = scanner.clues().map((clue) => ({
     ...clue,
-    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text, state.env) })),
+    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text, hidden) })),
   }));
   return { clues, progress: scanner.progress() };
 }
@@ -186,6 +194,7 @@ function headerOf(
     containerId: id,
     image,
     runtime: runtime.address,
+    cluster: isCluster(runtime.kind) ? runtime.kind : undefined,
     startedBy: run.startedBy,
     startedAt,
     sharesShm,

@@ -15,12 +15,14 @@ export interface Surroundings {
   home: string;
   variables: Variables;
   remote: boolean;
+  /** Whether a mount's source, as the config has it, names something that this machine need not have. */
+  isElsewhere?(source: string): boolean;
 }
 
 /** Does what a shell or Compose would: fills in variables, reads env files and makes paths absolute. */
 export function resolveSpec(
   spec: ContainerSpec,
-  { folder, home, variables, remote }: Surroundings,
+  { folder, home, variables, remote, isElsewhere }: Surroundings,
 ): { spec: ResolvedSpec; findings: Finding[] } {
   const findings: Finding[] = [];
   const absolute = (path: string): string =>
@@ -35,6 +37,7 @@ export function resolveSpec(
     const written = expandVariables(mount.source, variables);
     if (sourceKind(written) === 'volume') return { ...mount, source: written };
     const source = absolute(written);
+    if (isElsewhere?.(written)) return { ...mount, source, written };
     if (remote && sourceKind(written) !== 'absolute') {
       findings.push(
         warning(
@@ -52,7 +55,7 @@ export function resolveSpec(
         ),
       );
     }
-    return { ...mount, source };
+    return { ...mount, source, written };
   });
   const missing = findings.filter(({ severity }) => severity === 'error');
   if (missing.length > 0) throw new TrainrunError(missing);
@@ -68,11 +71,20 @@ export function resolveSpec(
       );
   }
 
-  const image = attempt(() => parseImage(expandVariables(requireImage(spec), variables)));
+  const image = attempt(() => (spec.image === '' ? '' : parseImage(expandVariables(requireImage(spec), variables))));
   if (image instanceof BadValue) throw failure('config', image.message, image.fix);
   const env = { ...fromFiles, ...Object.fromEntries(own) };
+  const privateEnv = Object.keys(env).filter((name) => env[name] !== null && (spec.env[name] ?? null) === null);
   return {
-    spec: { ...spec, image, mounts, env, envFiles: [], user: spec.user && expandVariables(spec.user, variables) },
+    spec: {
+      ...spec,
+      image,
+      mounts,
+      env,
+      privateEnv,
+      envFiles: [],
+      user: spec.user && expandVariables(spec.user, variables),
+    },
     findings,
   };
 }

@@ -1,9 +1,11 @@
 import { posix } from 'node:path';
+import { isCluster } from '../config/job.js';
 import { ignoreRuntimeError } from '../runtime/errors.js';
 import type { Instance, Sidecar, WrittenFiles } from '../runtime/runtime.js';
 import { keptSuffix } from './labels.js';
 import { recorderName } from './recorder.js';
 import { isMeasureRun, updateRecord } from './records.js';
+import { removeRun } from './remove.js';
 import { mayBeResult } from './results.js';
 import type { Run } from './runs.js';
 import type { Session, SetAside } from './session.js';
@@ -32,8 +34,8 @@ export async function retire(
     updateRecord(session, run, state, recorders, { passive: true }),
     mayLoseFiles ? { paths: [], complete: true } : writtenFilesOf(instance),
   ]);
-  if (files.complete && files.paths.length === 0 && !keepLogs) {
-    await instance.remove();
+  if (files.complete && files.paths.length === 0 && (!keepLogs || isCluster(session.runtime.kind))) {
+    await removeRun(session, run, keepLogs);
     const recorder = recorded && recorders.find(({ name }) => name === recorderName(recorded.record.header));
     await recorder?.remove({ force: true }).catch(ignoreRuntimeError);
     return undefined;

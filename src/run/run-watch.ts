@@ -104,7 +104,12 @@ export class RunWatch {
       const last = this.watcher.last;
       try {
         const state = await run.instance.state();
-        if (round === 0 && !state?.running) return;
+        if (round === 0 && !state?.running) {
+          // One that recorded itself has its limits to show even so.
+          const inForce =
+            state && run.instance.recorder && (await updateRecord(session, run, state, []))?.record.inForce;
+          return inForce ? settle({ inForce, state }) : undefined;
+        }
         if (state?.running) await this.follow(state, round === 0 ? known : (await listRuns(session)).recorders, settle);
         failures = state?.running && this.watcher.last === last ? failures + 1 : 0;
       } catch (caught) {

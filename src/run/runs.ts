@@ -65,7 +65,7 @@ export async function listRuns({ runtime, project }: Session): Promise<Listing> 
 }
 
 export function isActive({ status }: Pick<InstanceSummary, 'status'>): boolean {
-  return ['running', 'paused', 'restarting'].includes(status);
+  return ['running', 'pending', 'paused', 'restarting'].includes(status);
 }
 
 export function findRun({ runs }: Listing, name: string): Run | undefined {
@@ -91,7 +91,11 @@ export async function locate(
   const state = id ? await runtime.instance(id).state() : undefined;
   if (!state) throw noSuchRun(listing, name, anyContainer);
   if (running && state.status !== 'running') {
-    const fix = state.running ? 'unpause it first' : `trainrun diagnose --container ${state.name} says why it ended`;
+    const fix = state.waiting
+      ? `it waits, since ${state.waiting.why}`
+      : state.running
+        ? 'unpause it first'
+        : `trainrun diagnose --container ${state.name} says why it ended`;
     throw failure('not_running', `${state.name} is not running (${state.status})`, fix, EXIT.finding);
   }
   return { instance: runtime.instance(state.id), state, run: listing.runs.find((one) => one.id === state.id) };
@@ -101,7 +105,7 @@ function noSuchRun({ runs }: Listing, name: string | undefined, anyContainer: bo
   const missing = name
     ? `there is no ${anyContainer ? 'run or container' : 'run of this project'} called ${name}`
     : 'this project has no main run';
-  const start = anyContainer ? 'name one from docker ps, or start one with trainrun up' : 'start one with trainrun up';
+  const start = anyContainer ? 'name one that runs, or start one with trainrun up' : 'start one with trainrun up';
   return failure(
     'no_container',
     missing,

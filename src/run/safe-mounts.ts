@@ -2,12 +2,12 @@ import { existsSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import type { Finding } from '../base/finding.js';
 import { warning } from '../base/finding.js';
-import type { Mount } from '../config/job.js';
-import type { ResolvedSpec, ScratchMount } from '../runtime/runtime.js';
-import type { Session } from './session.js';
+import { isCluster, type Job } from '../config/job.js';
+import type { ResolvedMount, ResolvedSpec, ScratchMount } from '../runtime/runtime.js';
+import { nounOf, type Session } from './session.js';
 /** The job's mounts as `measure` gives them: writable, and with no effect on the real files. */
 export interface SafeMounts {
-  mounts: Mount[];
+  mounts: ResolvedMount[];
   findings: Finding[];
   /** What the script wrote or deleted, by the paths that it used. */
   written(): Promise<string[]>;
@@ -15,21 +15,24 @@ export interface SafeMounts {
 }
 
 /** `owner` is the name of the container that will use them. */
-export async function safeMounts({ runtime }: Session, owner: string, spec: ResolvedSpec): Promise<SafeMounts> {
+export async function safeMounts(session: Session, owner: string, spec: ResolvedSpec, job: Job): Promise<SafeMounts> {
+  const { runtime } = session;
   const made: [target: string, scratch: ScratchMount][] = [];
   const remove = async (): Promise<void> => void (await Promise.all(made.map(([, scratch]) => scratch.remove())));
-  const [mounts, readOnly]: [Mount[], string[]] = [[], []];
+  const [mounts, readOnly]: [ResolvedMount[], string[]] = [[], []];
   try {
-    for (const mount of runtime.remote ? spec.mounts : withNestedMounts(spec.mounts, mountPoints())) {
+    for (const mount of runtime.remote || isCluster(runtime.kind)
+      ? spec.mounts
+      : withNestedMounts(spec.mounts, mountPoints())) {
       const { target, source, options } = mount;
       const scratch = options.includes('ro')
         ? undefined
-        : await runtime.scratchMount({ owner, image: spec.image, mount });
+        : await runtime.scratchMount({ owner, image: spec.image, mount, job });
       if (scratch) made.push([target, scratch]);
-      else if (!options.includes('ro')) readOnly.push(source);
+      else if (!options.includes('ro')) readOnly.push(isCluster(runtime.kind) ? (mount.written ?? source) : source);
       mounts.push(
         scratch
-          ? { source: scratch.volume, target, options: ['nocopy'] }
+          ? { ...mount, source: scratch.volume, options: ['nocopy'] }
           : { ...mount, options: [...options.filter((option) => option !== 'rw' && option !== 'ro'), 'ro'] },
       );
     }
@@ -40,7 +43,7 @@ export async function safeMounts({ runtime }: Session, owner: string, spec: Reso
   const findings = readOnly.map((source) =>
     warning(
       'read_only',
-      `${source} is read-only while it is measured: this engine can neither overlay nor copy it, so a write there fails`,
+      `${source} is read-only while it is measured: ${nounOf(session)} can neither overlay nor copy it, so a write there fails`,
       'if the script must write there, mount a smaller folder for its results, or allow real writes with --live-mounts',
     ),
   );
@@ -54,7 +57,7 @@ export async function safeMounts({ runtime }: Session, owner: string, spec: Reso
 }
 
 /** A bind mount shows the file systems that are mounted below its source, and an overlay does not. */
-export function withNestedMounts(mounts: Mount[], points: string[]): Mount[] {
+export function withNestedMounts(mounts: ResolvedMount[], points: string[]): ResolvedMount[] {
   const nested = mounts.flatMap(({ source, target, options }) =>
     points
       .filter((point) => !options.includes('ro') && point.startsWith(`${source}/`))

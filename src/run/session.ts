@@ -1,10 +1,11 @@
 import type { Clock } from '../base/clock.js';
 import type { Finding } from '../base/finding.js';
+import { isCluster } from '../config/job.js';
 import type { Variables } from '../config/variables.js';
 import type { Cause } from '../diagnose/cause.js';
 import type { RunHeader } from '../record/record.js';
 import type { RecordStore } from '../record/store.js';
-import type { Runtime, WrittenFiles } from '../runtime/runtime.js';
+import type { Runtime, Waiting, WrittenFiles } from '../runtime/runtime.js';
 import type { LimitsInForce } from '../watch/recording.js';
 import type { Project } from './project.js';
 import type { Signals } from './signals.js';
@@ -27,6 +28,10 @@ export type RunEvent =
   | { type: 'findings'; findings: Finding[] }
   | { type: 'image'; action: 'building' | 'pulling' | 'ready'; image: string }
   | { type: 'pull_progress'; done: number; total: number }
+  | { type: 'destination'; address: string }
+  | { type: 'submitted'; words: string }
+  | { type: 'send_progress'; done: number; total: number }
+  | ({ type: 'waiting' } & Waiting)
   | { type: 'verified'; inForce: LimitsInForce }
   | { type: 'guard'; state: 'loaded' | 'active' }
   | { type: 'reattached'; run: string; startedBy: RunHeader['startedBy'] }
@@ -52,4 +57,9 @@ export interface SetAside {
 
 export function report(session: Pick<Session, 'emit'>, ...findings: Finding[]): void {
   if (findings.length > 0) session.emit({ type: 'findings', findings });
+}
+
+/** What messages call the runtime. */
+export function nounOf({ runtime }: Pick<Session, 'runtime'>): string {
+  return isCluster(runtime.kind) ? 'the cluster' : 'the engine';
 }

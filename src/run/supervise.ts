@@ -6,6 +6,7 @@ import type { LogReader, Sink } from '../runtime/runtime.js';
 import type { Ending } from './follow.js';
 import { follow } from './follow.js';
 import { noteEvent } from './records.js';
+import { removeRun } from './remove.js';
 import type { RunWatch } from './run-watch.js';
 import type { Run } from './runs.js';
 import type { Session } from './session.js';
@@ -103,7 +104,7 @@ export async function supervise(session: Session, viewer: Viewer, supervision: S
   const { state, endedWhileAway } = result;
   if (state && endedWhileAway) noteEvent(session, run, state, { type: 'engine_away' });
   let removal: Promise<void> | undefined;
-  const remove = supervision.remove ? () => (removal ??= run.instance.remove()) : undefined;
+  const remove = supervision.remove ? () => (removal ??= removeRun(session, run)) : undefined;
   // The removal starts as soon as the record is saved, if there is one to save.
   const record = await watch.finish(state, remove);
   await remove?.();

@@ -1,7 +1,7 @@
 import type { Finding } from '../base/finding.js';
 import { EXIT, failure, TrainrunError, warning } from '../base/finding.js';
 import { formatCommand } from '../config/command.js';
-import type { Job } from '../config/job.js';
+import { isCluster, type Job } from '../config/job.js';
 import { recordedPlan } from '../record/correction.js';
 import type { RecordedPlan } from '../record/record.js';
 import { recordId } from '../record/record.js';
@@ -9,20 +9,22 @@ import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import type { InstanceState, StartRequest } from '../runtime/runtime.js';
 import { composeOnlyFindings, oneNodeFindings } from '../targets/target.js';
 import type { GuardState } from '../watch/guard-state.js';
-import { GuardWatch, withGuard } from './guard.js';
+import { GuardWatch, guardStartup } from './guard.js';
 import { staleCaps } from './host.js';
 import { prepareImage, specToRun } from './image.js';
 import { MAIN } from './labels.js';
 import { launch } from './launch.js';
 import { approve, needsSurvey, neighbourFindings } from './preflight.js';
+import { waitInQueue } from './queue.js';
 import { closeVanished, updateRecord } from './records.js';
+import { removeRun } from './remove.js';
 import { retire } from './retire.js';
 import { RunWatch } from './run-watch.js';
 import type { Listing, Run } from './runs.js';
 import { listRuns } from './runs.js';
 import type { Session } from './session.js';
 import { report } from './session.js';
-import { HeldSignals } from './signals.js';
+import { exitCodeOf, HeldSignals, type Signal } from './signals.js';
 import type { Outcome, Viewer } from './supervise.js';
 import { supervise } from './supervise.js';
 import { verifyLaunch } from './verify.js';
@@ -47,7 +49,7 @@ export interface UpRequest {
 export interface UpResult {
   run: string;
   container: string;
-  outcome: Outcome | { type: 'started' } | { type: 'already_running' };
+  outcome: Outcome | { type: 'started' } | { type: 'queued' } | { type: 'already_running' };
   /** undefined for a run that was not started now. */
   verified?: boolean;
   /** Only for a job that should have the guard. null: it was not seen. */
@@ -109,16 +111,19 @@ async function reattach(
   if (stopOnHangSeconds !== undefined && stopOnHangSeconds !== run.stopOnHangSeconds)
     report(session, warning('usage', '--stop-on-hang is set when a run starts, and this one is running already', ''));
   const result = { run: run.run, container: state.name, findings: [] };
+  if (state.waiting && !viewer) session.emit({ type: 'waiting', ...state.waiting });
   if (!viewer) {
     await updateRecord(session, run, state, recorders);
     return { ...result, outcome: { type: 'already_running' } };
   }
   session.emit({ type: 'reattached', run: run.run, startedBy: run.startedBy });
+  const how = state.waiting ? await waitInQueue(session, run.instance, { isDetached: false }) : 'started';
+  if (how !== 'started') return { ...result, outcome: leftInQueue(how) };
   const watch = new RunWatch(session, run, recorders, false);
   const outcome = await supervise(session, viewer, {
     run,
     watch,
-    output: run.instance.log({ tail: 10 }),
+    output: run.instance.log(state.waiting ? {} : { tail: 10 }),
     owner: false,
     remove: run.remove === 'at-end',
   });
@@ -135,19 +140,21 @@ async function startAnew(
   const { job, viewer, force, remove, sizedBy, stopOnHangSeconds } = request;
   const spec = specToRun(session, job, request.secrets);
   const keepLogs = previous && (await consentToReplace(session, request, previous)) === 'keep_logs';
-  const notes = [...oneNodeFindings(job, 'up'), ...composeOnlyFindings(job, 'up')];
+  const notes = isCluster(session.runtime.kind)
+    ? []
+    : [...oneNodeFindings(job, 'up'), ...composeOnlyFindings(job, 'up')];
   const neighbours = neighbourFindings(session, listing, job);
   report(session, ...notes, ...neighbours);
   // What is known already may spare the user a long pull.
   if (!needsSurvey(job)) await approve(session, spec.image, job, undefined, force);
-  const [image] = await Promise.all([prepareImage(session, spec), closeVanished(session, listing)]);
+  await Promise.all([prepareImage(session, spec), closeVanished(session, listing)]);
 
-  const toStart = await withGuard(session, spec, image);
   let retired: Promise<unknown> | undefined;
   const held = new HeldSignals(session.signals);
   const launched = await launch(session, {
     ...request,
-    ...toStart,
+    ...(spec.guard && guardStartup()),
+    spec,
     held,
     settings: (checked) => ({
       plan: { ...recordedPlan(checked.job), sizedBy },
@@ -162,7 +169,17 @@ async function startAnew(
     },
   }).finally(held.release);
 
-  const { run, output, input } = launched;
+  const { run, output, input, deliver } = launched;
+  const result = { run: run.run, container: run.name, findings: [...launched.findings, ...neighbours] };
+  if (isCluster(session.runtime.kind)) {
+    const how = await waitInQueue(session, run.instance, { deliver, isDetached: !viewer, pending: held.pending });
+    // One that still lacks its files could never start.
+    if (how === 'SIGINT' || (deliver && how !== 'started' && how !== 'queued')) {
+      await run.instance.remove({ force: true });
+      throw failure('cancelled', 'cancelled; the job was taken out of the queue', '', exitCodeOf(how));
+    }
+    if (how !== 'started') return { ...result, outcome: leftInQueue(how) };
+  }
   const watch = new RunWatch(session, run, [], viewer !== undefined);
   const guardWatch = spec.guard ? new GuardWatch(session, run.instance) : undefined;
   const verifying = verifyLaunch(session, launched, watch, force);
@@ -194,13 +211,18 @@ async function startAnew(
     if (caught instanceof TrainrunError && caught.exitCode === EXIT.finding) {
       await run.instance.waitForExit(session.runtime.timeoutSeconds);
       await watch.finish(await run.instance.state());
-      if (remove) await run.instance.remove();
+      if (remove) await removeRun(session, run);
     }
     throw caught;
   }
   const { guard, findings: ofGuard = [] } = (await guardWatch?.close(!viewer)) ?? {};
-  const findings = [...launched.findings, ...neighbours, ...ofGuard];
-  return { run: run.run, container: run.name, outcome, verified, guard, findings };
+  return { ...result, outcome, verified, guard, findings: [...result.findings, ...ofGuard] };
+}
+
+function leftInQueue(how: 'queued' | Signal): UpResult['outcome'] {
+  return how === 'queued'
+    ? { type: 'queued' }
+    : { type: 'detached', exitCode: exitCodeOf(how), viewerGone: false, peaks: {} };
 }
 
 /** A main run that finished well is replaced without a word. Any other has logs that its user may want. */

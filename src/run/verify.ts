@@ -1,7 +1,9 @@
 import type { Finding } from '../base/finding.js';
 import { EXIT, error, hasErrors, info, TrainrunError, warning } from '../base/finding.js';
-import type { Job } from '../config/job.js';
+import { type FixedLimits, isCluster, type Job } from '../config/job.js';
 import { onHost, plan } from '../sizing/plan.js';
+import { crowdingFindings } from '../sizing/resources/cpus.js';
+import type { Grants } from '../targets/spec.js';
 import { type GuardState, guardFindings } from '../watch/guard-state.js';
 import type { LimitsInForce, RecordingLine } from '../watch/recording.js';
 import { compareWithDefaults, compareWithGrants, compareWithNeeds, isVerified } from '../watch/verification.js';
@@ -35,14 +37,18 @@ export async function verifyLaunch(
   const maps = isNews
     ? preflight(job, { max_map_count: inForce.limits.maps }).findings.filter(({ code }) => code === 'max_map_count')
     : [];
+  const onCluster = isCluster(session.runtime.kind);
+  const isCrowdingNews = inForce.cpus !== undefined && inForce.cpus !== job.cpus;
   const findings = [
     ...compareWithGrants(inForce, {
-      spec,
+      spec: onCluster ? { ...spec, limits: expectedOnCluster(launched, state.requested) } : spec,
+      onCluster,
       plan,
       accepted: state.requested,
       missingGpuFix: session.runtime.missingGpuFix,
     }),
     ...maps,
+    ...(isCrowdingNews ? crowdingFindings(job, inForce.cpus ?? 0, true) : []),
   ];
   if (hasErrors(findings) && !force) {
     noteEvent(session, run, state, { type: 'kill', reason: 'verification' });
@@ -66,6 +72,12 @@ export async function verifyLaunch(
       ),
     );
   return true;
+}
+
+/** A cluster is asked for less than an engine is. The rest is the node's, and need only cover the job. */
+function expectedOnCluster({ job, plan: { limits } }: Launched, { shm, memory }: FixedLimits): Grants {
+  const nofile = job.limits.nofile ?? limits.nofile.need;
+  return { shm: shm ?? limits.shm.need, nofile, memlock: null, memory: memory ?? null, pids: null };
 }
 
 /** Compares the limits of any running container with a job's needs, or without a job, with what is always too little. */
@@ -95,6 +107,7 @@ export async function verifyRunning(
   const findings = job
     ? compareWithNeeds(inForce, job, plan(job), { sharesShm: state.sharesShm, missingGpuFix })
     : compareWithDefaults(inForce);
+  if (job && inForce.cpus !== undefined) findings.push(...crowdingFindings(job, inForce.cpus, true));
   if (!job?.guard) return { inForce, findings };
   const guard = await guardStateOf(session, instance);
   return { inForce, guard: guard ?? null, findings: [...findings, ...guardFindings(guard, 'error')] };

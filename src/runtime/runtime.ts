@@ -1,6 +1,7 @@
 import type { Writable } from 'node:stream';
 import type { Finding } from '../base/finding.js';
-import type { FixedLimits, Host, Mount } from '../config/job.js';
+import type { FixedLimits, Host, Job, Mount, RuntimeName } from '../config/job.js';
+import type { Plan } from '../sizing/plan.js';
 import type { ContainerSpec, Grants } from '../targets/spec.js';
 
 /**
@@ -8,6 +9,7 @@ import type { ContainerSpec, Grants } from '../targets/spec.js';
  * names a process, so nothing above it can assume that the job is alone on its machine. Calls fail with a RuntimeError.
  */
 export interface Runtime {
+  readonly kind: RuntimeName;
   /** Which one it is, without any password. */
   readonly address: string;
   /** What it says of the machine that runs the job. */
@@ -29,7 +31,12 @@ export interface Runtime {
   checkHost(check: HostCheck): Promise<string>;
 
   /** A stand-in for a mount, for the instance named `owner`. undefined where there can be none. */
-  scratchMount(request: { owner: string; image: string; mount: Mount }): Promise<ScratchMount | undefined>;
+  scratchMount(request: {
+    owner: string;
+    image: string;
+    mount: ResolvedMount;
+    job: Job;
+  }): Promise<ScratchMount | undefined>;
 
   /** Leaves nothing behind if it fails. */
   start(request: StartRequest): Promise<Started>;
@@ -43,6 +50,8 @@ export interface Runtime {
 /** One job as the runtime holds it: a container, a pod or a batch job. */
 export interface Instance {
   readonly id: string;
+  /** On a cluster, where a job may start with nobody there, its recorder is part of it. */
+  readonly recorder?: Sidecar;
   /** undefined if there is no such thing. */
   state(): Promise<InstanceState | undefined>;
   /** Resolves when it has ended, or after so long. */
@@ -78,7 +87,7 @@ export interface InstanceSummary {
   id: string;
   name: string;
   image: string;
-  /** created, running, paused, exited and so on. */
+  /** created, pending, running, paused, exited and so on. */
   status: string;
   /** The runtime's own words, such as "Up 2 hours". */
   summary: string;
@@ -94,7 +103,7 @@ export interface InstanceState {
   name: string;
   image: string;
   status: string;
-  /** A paused one too. */
+  /** One that is paused, or pending, too. */
   running: boolean;
   exitCode: number;
   /** Whether any of its processes was ever killed for lack of memory. undefined where a no could not be trusted. */
@@ -110,23 +119,63 @@ export interface InstanceState {
   sharesShm: boolean;
   /** What was asked for, which need not be what is in force. */
   requested: FixedLimits;
+  /** While it is pending. */
+  waiting?: Waiting | undefined;
+  ending?: ClusterEnding | undefined;
+}
+
+export interface Waiting {
+  /** In plain words, such as "no node has 4 GPUs free". */
+  why: string;
+  fix?: string;
+  /** It is only a matter of moments. */
+  isStarting?: boolean;
+}
+
+/** What a cluster knows of an end. */
+export interface ClusterEnding {
+  /** taken: it was evicted or preempted, or its node failed. */
+  stoppedFor?: 'time_limit' | 'cancelled' | 'taken' | undefined;
+  words?: string | undefined;
+  /** Of several nodes, the one that failed first. */
+  failedNode?: string | undefined;
 }
 
 export type Labels = Record<string, string>;
 
 /** A spec whose variables, env files and paths have been filled in. */
-export type ResolvedSpec = ContainerSpec & { image: string };
+export interface ResolvedSpec extends ContainerSpec {
+  /** Empty for a job with no container. */
+  image: string;
+  mounts: ResolvedMount[];
+  /** Variables whose values are not in the config, and must reach no file. */
+  privateEnv: string[];
+}
+
+export interface ResolvedMount extends Mount {
+  /** Its source in the config. */
+  written?: string;
+}
 
 export interface StartRequest {
   name: string;
   spec: ResolvedSpec;
+  job: Job;
+  plan: Plan;
+  /** The config's. */
+  folder: string;
+  /** For a runtime whose jobs record themselves. It gets a process of the job, and the folder for its history. */
+  recorder: { text: string; hangSeconds: number; graceSeconds: number };
   labels: Labels;
   /** pipe: it reads our input. interactive: its output also comes at once, and so can stall it. terminal: with a TTY. */
   input: 'none' | 'pipe' | 'interactive' | 'terminal';
-  /** Put there before it starts. */
-  files?: FileToAdd[];
-  /** It is killed if trainrun ends first. */
-  endsWithClient?: boolean;
+  /** Put there before it starts, all under /.trainrun. */
+  files?: FileToAdd[] | undefined;
+  /** One of those folders, whose sitecustomize every Python of the job is to import. */
+  pythonStartup?: string | undefined;
+  /** For a measurement. It is killed if trainrun ends first, or failing that after so long. */
+  trial?: { seconds: number; mayWrite: boolean } | undefined;
+  progress: StartProgress;
   /** The last moment at which throwing leaves nothing started. */
   beforeStart?(): void;
 }
@@ -144,6 +193,16 @@ export interface Started {
   output: LogReader;
   input: Writable | undefined;
   warnings: string[];
+  /** The job cannot start without us until this has resolved to true. */
+  deliver?: (() => Promise<boolean>) | undefined;
+}
+
+export interface StartProgress {
+  report(...findings: Finding[]): void;
+  /** What a cluster calls it, and what it was asked for. */
+  submitted(words: string): void;
+  /** Bytes of the user's files. */
+  sent(done: number, total: number): void;
 }
 
 export type Channel = 'stdout' | 'stderr';
@@ -164,7 +223,8 @@ export interface LogReader {
 }
 
 export interface Exec {
-  input: Writable;
+  /** undefined: it has the terminal itself. */
+  input: Writable | undefined;
   /** Resolves to the exit code, or to undefined if the connection dropped. */
   finish(sink: Sink): Promise<number | undefined>;
   resize(columns: number, rows: number): Promise<void>;

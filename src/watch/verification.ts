@@ -3,7 +3,7 @@ import { error, hasErrors, warning } from '../base/finding.js';
 import { MiB, UNLIMITED } from '../base/units.js';
 import { gpuCount } from '../config/gpus.js';
 import type { FixedLimits, Job, LimitName, WatchedResource } from '../config/job.js';
-import { LIMIT_NAMES, WATCHED } from '../config/job.js';
+import { isCluster, LIMIT_NAMES, WATCHED } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { recommendedLimit } from '../sizing/recommend.js';
 import { largestOf } from '../sizing/resource.js';
@@ -11,7 +11,7 @@ import { raiseMapLimit } from '../sizing/resources/maps.js';
 import { MORE_RAM } from '../sizing/resources/memory.js';
 import { SHARED_SHM_FIX } from '../sizing/resources/shm.js';
 import type { ResourceName } from '../sizing/resources.js';
-import { dockerFlag, formatAmount, RESOURCES, titleOf } from '../sizing/resources.js';
+import { dockerFlag, formatAmount, limitWords, RESOURCES, titleOf } from '../sizing/resources.js';
 import type { ContainerSpec } from '../targets/spec.js';
 import { missingGpus } from './gpus.js';
 import type { LimitsInForce } from './recording.js';
@@ -25,11 +25,16 @@ export interface Launch {
   plan: Plan;
   /** What the runtime says that it was asked for. It leaves out a limit that it cannot apply. */
   accepted: FixedLimits;
+  /** There, a limit is a reservation, which the cluster need not enforce. */
+  onCluster?: boolean;
   missingGpuFix: string;
 }
 
 /** Whether the runtime gave what it was asked for. An error: a limit that was read is below the need, or a cap is missing. */
-export function compareWithGrants(inForce: LimitsInForce, { spec, plan, accepted, missingGpuFix }: Launch): Finding[] {
+export function compareWithGrants(
+  inForce: LimitsInForce,
+  { spec, plan, accepted, missingGpuFix, onCluster }: Launch,
+): Finding[] {
   const findings = LIMIT_NAMES.flatMap((name) => {
     const { isCap, unit, code } = RESOURCES[name];
     const asked = spec.limits[name];
@@ -38,7 +43,7 @@ export function compareWithGrants(inForce: LimitsInForce, { spec, plan, accepted
     if (seen === undefined) return unknown(name);
     const [wanted, has] = [orInfinity(asked), orInfinity(seen)];
     if (has === wanted || Math.abs(has - wanted) <= (unit === 'bytes' && name !== 'memlock' ? ROUNDING : 0)) return [];
-    if (has > wanted && !isCap) return [];
+    if (has > wanted && (!isCap || onCluster)) return [];
 
     const message = `${titleOf(name)}: ${formatAmount(name, asked)} was asked for, and the container has ${formatAmount(name, seen)}`;
     const { need } = plan.limits[name];
@@ -48,7 +53,9 @@ export function compareWithGrants(inForce: LimitsInForce, { spec, plan, accepted
         message,
         `the engine cannot apply it (a rootless one needs cgroup v2 with systemd); fix that, or remove limits.${name}`,
       );
-    const fix = 'the engine changed or ignored it: check its settings, or record its cap under host';
+    const fix = onCluster
+      ? "the node allows no more: ask the cluster's administrator, or see trainrun fit"
+      : 'the engine changed or ignored it: check its settings, or record its cap under host';
     return has < need
       ? error(code, `${message}; the job needs ${formatAmount(name, need)}`, fix)
       : warning(code, `${message}, which covers the need of ${formatAmount(name, need)}`, '');
@@ -79,6 +86,8 @@ export function compareWithNeeds(
     if (name === 'memory' && ceilingIn(inForce, name) === inForce.ram)
       return `${MORE_RAM[job.host.platform ?? 'linux']}, or see trainrun fit --memory`;
     if (name === 'shm' && sharesShm) return SHARED_SHM_FIX;
+    if (isCluster(job.host.platform))
+      return `start it again with ${limitWords(job.host.platform, name, recommendedLimit(name, limits[name]))}`;
     const isHostIpc = name === 'shm' && job.ipc === 'host';
     const flag = isHostIpc ? '--ipc=host' : dockerFlag(name, recommendedLimit(name, limits[name]));
     return `create the container again with ${flag}, or with trainrun up`;
@@ -86,7 +95,9 @@ export function compareWithNeeds(
 
   if (limits.memory.grant !== null && inForce.limits.memory === UNLIMITED) {
     const message = 'the config sets limits.memory, and the container has no memory limit';
-    findings.push(warning('memory', message, `start it with ${dockerFlag('memory', limits.memory.grant)}`));
+    findings.push(
+      warning('memory', message, `start it with ${limitWords(job.host.platform, 'memory', limits.memory.grant)}`),
+    );
   }
   const gpus = job.gpus === 0 ? Math.min(1, gpuCount(job)) : gpuCount(job);
   return [...findings, ...missingGpus(inForce.devices, gpus, missingGpuFix)];

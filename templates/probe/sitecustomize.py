@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 
-HOME = "/.trainrun"
+HOME = os.environ.get("TRAINRUN_HOME", "/.trainrun")
 
 
 def _start_probe() -> None:

@@ -87,10 +87,15 @@ describe('a measurement ends', () => {
   }
 
   test.each([
-    ['soon after the last new thing', (time) => ({ loaders: [loader({ batch_size: time < 5 ? 8 : 64 })] }), 14],
+    [
+      'soon after the last new thing',
+      (time) => ({ loaders: [loader(), loader({ batch_size: time < 5 ? 8 : 64 })] }),
+      14,
+    ],
+    ['later with only one loader', () => ({ loaders: [loader()] }), 21],
     ['later with a loader that has not run', () => ({ loaders: [loader(), loader({ batches: 0 })] }), 21],
     ['not in its first slow batches', () => ({ loaders: [loader({ batches: 9 })] }), 'never'],
-    ['though use climbs for ever', (time) => ({ loaders: [loader()], peaks: { memory: 1.1 ** time } }), 39],
+    ['though use climbs for ever', (time) => ({ loaders: [loader(), loader()], peaks: { memory: 1.1 ** time } }), 39],
     ['with no loader, once use is flat', (time) => ({ peaks: { memory: 2 ** Math.min(time, 20) } }), 66],
   ])('%s', (_, at, seconds) => expect(secondsUntilDone(at)).toBe(seconds));
 

@@ -248,5 +248,5 @@ test('measure leaves its end to the runtime, and removes its container when it i
   await expect(
     measureJob(session, { overrides: [{ patch: { image: 'example' } }], secrets: {} }, {}),
   ).rejects.toMatchObject({ exitCode: 130 });
-  expect([requests, session.runtime.instances]).toMatchObject([[{ endsWithClient: true }], []]);
+  expect([requests, session.runtime.instances]).toMatchObject([[{ trial: { mayWrite: false } }], []]);
 });

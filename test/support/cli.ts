@@ -84,6 +84,11 @@ export class Sandbox {
     return this.spawn([process.execPath, BIN, ...(Array.isArray(line) ? line : line.split(' '))], options);
   }
 
+  /** Ctrl-C, for a trainrun that `start` began. */
+  async interrupt({ child }) {
+    child.kill('SIGINT');
+  }
+
   trainrun(line, options) {
     return this.start(line, options).done;
   }

@@ -15,6 +15,9 @@ export const given = {
   cgroup2: env.TRAINRUN_TEST_CGROUP2_DOCKER,
   compose: env.TRAINRUN_TEST_COMPOSE,
   kubectl: env.TRAINRUN_TEST_KUBECTL,
+  /** A command that runs another as an ordinary user of a Slurm cluster, and the images as folders. */
+  slurm: env.TRAINRUN_TEST_SLURM,
+  roots: env.TRAINRUN_TEST_ROOTS,
   registry: env.TRAINRUN_TEST_REGISTRY,
   sshd: env.TRAINRUN_TEST_SSHD,
   tmux: installed('tmux', '-V'),

@@ -9,6 +9,7 @@ const refusal = (kind) => new RuntimeError(kind, kind, error('engine', kind, '')
  * `lasts` seconds, `exitCode`, `prints`, `savesFor` seconds after a stop, `files` that it leaves, `limits` in force.
  */
 export class MemoryRuntime {
+  kind = 'docker';
   address = 'memory://';
   remote = false;
   timeoutSeconds = 30;

@@ -65,7 +65,7 @@ describe.skipIf(process.platform !== 'linux')('the recorder', () => {
   ])('counts, in a cgroup of %s kind, no RAM that the kernel can drop', async (_, files, expected) => {
     const { stdout } = await run(
       new Sandbox(files),
-      'memory_at=$PWD; read_memory; echo $memory $memory_limit $oom_kills',
+      'memory_at=$PWD limit_at=$PWD; read_memory; echo $memory $memory_limit $oom_kills',
     );
     expect(stdout.trim()).toBe(expected);
   });

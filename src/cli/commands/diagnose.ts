@@ -53,7 +53,7 @@ async function ofLog({ cwd }: Context, file: string | undefined, job: Job | unde
     causes: diagnose(scanner.clues(), { job, plan: job && plan(job) }),
     findings: [],
     nothing:
-      'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks the engine.',
+      'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks where it ran.',
   };
 }
 

@@ -41,13 +41,14 @@ export const emitCommand: Action<Options> = async (context, options, [name]) => 
   const general = [...planned.findings.filter(({ severity }) => severity !== 'info'), ...secretNotes(loaded.secrets)];
   if (!target || !prints) return refresh(context, options, filesFor(context, loaded, target, options.output), general);
 
-  const { printsAbsolutePaths, merges } = TARGET_FORMATS[target];
+  const { printsAbsolutePaths, mountsGuard } = TARGET_FORMATS[target];
+  const isForAFile = mountsGuard && target !== 'run' && target !== 'flags';
   const { text, findings } = emitPlanned(target, loaded.job, planned, {
     base: printsAbsolutePaths ? loaded.folder.replaceAll('\\', '/') : '.',
     // What is printed to be run at once can use this installation's own copy.
-    guardFile: merges ? undefined : join(context.templates, GUARD_FILE).replaceAll('\\', '/'),
+    guardFile: isForAFile ? undefined : join(context.templates, GUARD_FILE).replaceAll('\\', '/'),
   });
-  if (merges && loaded.job.guard)
+  if (isForAFile && loaded.job.guard)
     findings.push(
       info('guard_file', `this mounts ${GUARD_FILE}`, `write it with trainrun emit guard -o ${GUARD_FILE}`),
     );

@@ -17,7 +17,7 @@ export const execCommand: Action<EngineOptions> = async (context, options, [name
 
   const kept = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
   const keep: Sink = (channel, data) => void kept[channel].push(Buffer.from(data));
-  const disconnect = connectInput(running.input, tty ? running.resize : undefined);
+  const disconnect = running.input && connectInput(running.input, tty ? running.resize : undefined);
   const code = await running.finish(options.json ? keep : passThrough(terminal.out, terminal.err)).finally(disconnect);
   if (code === undefined)
     throw failure(

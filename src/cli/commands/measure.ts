@@ -17,7 +17,7 @@ import type { JobOptions } from '../job-flags.js';
 import { loadDraft, loadJob, shown } from '../load-job.js';
 import { formatDiff, unifiedDiff } from '../output/diff.js';
 import { formatPlan } from '../output/plan-table.js';
-import { openSession } from '../session.js';
+import { openSession, runtimeChosen } from '../session.js';
 
 interface Options extends JobOptions, EngineOptions {
   write?: boolean;
@@ -42,9 +42,9 @@ export const measure: Action<Options> = async (context, options) => {
   const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
   const toRun = { ...saved, overrides: [...saved.overrides, command] };
   const before = provisionalJob(toRun);
-  if (!before.build) requireImage(before);
+  if (!before.build && runtimeChosen(options, before) !== 'slurm') requireImage(before);
 
-  const session = await openSession(context, options);
+  const session = await openSession(context, options, before);
   const emit = (event: RunEvent): void => {
     if (options.verbose && event.type === 'script_output') terminal.err.write(event.data.toString());
     else session.emit(options.verbose && event.type === 'script_failed' ? { ...event, tail: '' } : event);

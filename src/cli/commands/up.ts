@@ -23,7 +23,7 @@ import { loadJob } from '../load-job.js';
 import { formatPeaks } from '../output/gauges.js';
 import { isTerminal } from '../output/output.js';
 import type { Terminal } from '../output/terminal.js';
-import { openSession } from '../session.js';
+import { openSession, runtimeChosen } from '../session.js';
 import { viewerOf } from '../viewer.js';
 
 interface Options extends JobOptions, EngineOptions {
@@ -43,7 +43,7 @@ export const upCommand: Action<Options> = async (context, options) => {
   const { terminal } = context;
   const { json = false, force = false, detach = false } = options;
   const loaded = loadJob(context, options, { workspace: true });
-  if (!loaded.job.build) requireImage(loaded.job);
+  if (!loaded.job.build && runtimeChosen(options, loaded.job) !== 'slurm') requireImage(loaded.job);
   if (options.name !== undefined && !/^[A-Za-z0-9][\w.-]{0,62}$/.test(options.name))
     throw failure('usage', 'a run is named with letters, digits, _, . and -', 'write one such as --name lr3');
   const stopOnHangSeconds = durationFlag('--stop-on-hang', options.stopOnHang, 2);
@@ -67,7 +67,8 @@ export const upCommand: Action<Options> = async (context, options) => {
     sizedBy: writer === 'measure' || writer === 'report' ? writer : undefined,
     confirmReplace: terminal.canAsk ? (what) => confirmReplace(terminal, what) : undefined,
   });
-  if (options.rm && result.outcome.type === 'started') removeWhenEnded(context, options, result.container);
+  if (options.rm && ['started', 'queued'].includes(result.outcome.type))
+    removeWhenEnded(context, options, result.container);
   return showResult(context, options, result, onHost(job, session.runtime.host), input === 'terminal');
 };
 
@@ -93,8 +94,8 @@ async function confirmReplace(terminal: Terminal, what: string): Promise<void> {
 }
 
 /** The engine's own --rm would take the exit code and the log with it. Should this process die, the next command does its work. */
-function removeWhenEnded({ cwd, env }: Context, { file, host, context }: Options, container: string): void {
-  const flags = Object.entries({ file, host, context }).flatMap(([name, value]) =>
+function removeWhenEnded({ cwd, env }: Context, { file, host, context, on }: Options, container: string): void {
+  const flags = Object.entries({ file, host, context, on }).flatMap(([name, value]) =>
     value === undefined ? [] : `--${name}=${value}`,
   );
   const words = [process.argv[1] ?? '', 'wait', ...flags, container];
@@ -147,6 +148,11 @@ function showResult(
   } else {
     if (outcome.type === 'already_running')
       terminal.remark('running', `${run} is already running, and was left as it is`);
+    else if (outcome.type === 'queued')
+      terminal.remark(
+        'queued',
+        `it starts without trainrun; trainrun ps shows it, and trainrun down${name} takes it out of the queue`,
+      );
     else
       terminal.remark(
         'started',

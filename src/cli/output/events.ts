@@ -22,6 +22,14 @@ export function eventRenderer(terminal: Terminal): (event: RunEvent) => void {
       bar ??= progress(terminal, 'pulling');
       bar.update(done, total, `${formatSize(done)} of ${formatSize(total)}`);
     },
+    destination: ({ address }) => terminal.remark('cluster', `the job goes to ${address}`),
+    submitted: ({ words }) => terminal.remark('queued', words),
+    send_progress({ done, total }) {
+      bar ??= progress(terminal, 'sending');
+      bar.update(done, total, `${formatSize(done)} of ${formatSize(total)}`);
+      if (done === total) endBar();
+    },
+    waiting: ({ why, fix }) => terminal.remark('waiting', [why, fix].filter(Boolean).join('\n')),
     verified: ({ inForce }) => terminal.remark('verified', formatLimits(inForce)),
     guard: ({ state }) => terminal.remark('guard', GUARD_WORDS[state]),
     reattached: ({ run, startedBy }) =>

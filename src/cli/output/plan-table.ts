@@ -29,7 +29,7 @@ export function formatPlan(output: Output, job: Job, plan: Plan, { brief = false
   const explained = shown.filter((name) => plan.limits[name].terms.length > 0 && (!brief || name === 'shm'));
   const terms = explained.flatMap((name) => plan.limits[name].terms);
   const legend = [
-    'Need is the most that the job uses. Below the floor it cannot run. Grant is what trainrun asks Docker for.',
+    'Need is the most that the job uses. Below the floor it cannot run. Grant is what trainrun asks for.',
     'The loader settings and ranks describe your script; they do not change it.',
     terms.some((term) => term.derived) && 'Derived: worked out from source code, and never measured on a GPU.',
     terms.some((term) => term.assumed) && 'Assumed: a default that the config, or trainrun measure, can replace.',

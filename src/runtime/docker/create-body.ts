@@ -48,6 +48,8 @@ export function createBody({ spec, labels, input }: StartRequest, engine: Engine
       Runtime: spec.dockerRuntime,
       IpcMode: spec.hostIpc ? 'host' : 'private',
       ...limitSettings(spec.limits),
+      // NanoCpus is refused above the machine's own count.
+      ...(spec.cpus && { CpuPeriod: 100_000, CpuQuota: Math.round(spec.cpus * 100_000) }),
       // A plain bind would create a missing source on the host, as root. Only options that Mounts lacks need one.
       Mounts: spec.mounts.filter(isPlain).map(({ source, target, options }) => ({
         Type: sourceKind(source) === 'volume' ? 'volume' : 'bind',

@@ -23,6 +23,7 @@ import { checkHost } from './host-check.js';
 import { buildImage, inspectImage, listImages, pullImage } from './images.js';
 import { DockerInstance } from './instance.js';
 import { attachedReader, LogCursor } from './logs.js';
+import { withPythonStartup } from './python-startup.js';
 import { removeStrayScratch, scratchMount } from './scratch-mounts.js';
 import { listSidecars } from './sidecar.js';
 
@@ -30,6 +31,7 @@ const COMPOSE = 'com.docker.compose';
 
 /** Docker, and Podman through its compatible API. */
 export class DockerRuntime implements Runtime {
+  readonly kind = 'docker';
   readonly address: string;
   readonly host: Host;
   readonly remote: boolean;
@@ -77,7 +79,8 @@ export class DockerRuntime implements Runtime {
     return scratchMount(this.engine, request);
   }
 
-  async start(request: StartRequest): Promise<Started> {
+  async start(asked: StartRequest): Promise<Started> {
+    const request = await withPythonStartup(this, asked);
     const { engine } = this;
     const { name, spec, input, files } = request;
     const query = { name, platform: this.platformOf(spec.platform) };
@@ -95,7 +98,7 @@ export class DockerRuntime implements Runtime {
       if (files) await container.addFiles(files);
       request.beforeStart?.();
       await container.start();
-      if (request.endsWithClient) await killOnDisconnect(container);
+      if (request.trial) await killOnDisconnect(container);
       return {
         instance: new DockerInstance(engine, container),
         output: output

@@ -1,0 +1,34 @@
+import { info } from '../base/finding.js';
+import { MiB } from '../base/units.js';
+import { isCluster } from '../config/job.js';
+import { withoutSecrets } from '../config/secrets.js';
+import { recordId } from '../record/record.js';
+import type { InstanceState } from '../runtime/runtime.js';
+import { privateValues } from './image.js';
+import type { Run } from './runs.js';
+import type { Session } from './session.js';
+import { report } from './session.js';
+
+const MOST_LOG_LINES = 50_000;
+const MOST_LOG_BYTES = 10 * MiB;
+
+/** Removes a run that has ended. A cluster cannot set one aside, so there the end of a failed one's log is saved first. */
+export async function removeRun(session: Session, { instance, run }: Run, keepLogs = false): Promise<void> {
+  const state = isCluster(session.runtime.kind) ? await instance.state() : undefined;
+  if (state?.startedAt && (state.exitCode !== 0 || keepLogs)) {
+    let end = Buffer.alloc(0);
+    await instance.log({ tail: MOST_LOG_LINES }).read((_, data) => {
+      end = Buffer.concat([end, data]).subarray(-MOST_LOG_BYTES);
+      return undefined;
+    });
+    const id = recordId({ containerId: state.id, startedAt: state.startedAt });
+    const path = session.records.saveLog(id, withoutSecrets(end.toString(), hiddenValues(session, state)));
+    report(session, info('log_saved', `the log of ${run} is saved as ${path}`, ''));
+  }
+  await instance.remove();
+}
+
+/** A cluster does not give a job's variables back, so those that the config has are added. */
+export function hiddenValues(session: Session, { env }: InstanceState): Record<string, string> {
+  return isCluster(session.runtime.kind) ? { ...privateValues(session), ...env } : env;
+}

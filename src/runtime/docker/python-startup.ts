@@ -1,0 +1,34 @@
+import { posix } from 'node:path';
+import { ignoreRuntimeError } from '../errors.js';
+import type { Runtime, StartRequest } from '../runtime.js';
+
+/**
+ * Prints where each Python of an image looks for its standard library as a zip file. That is searched before the library
+ * itself, whatever PYTHONPATH says and in any virtual environment, and is usually absent. A folder there works as well.
+ */
+const FIND_PYTHONS = `IFS=:
+for prefix in $(echo "$PATH:" | sed 's|/bin/*:|:|g') /usr /usr/local /opt/* /opt/*/envs/* /root/* /root/*/envs/* /home/*/* \
+  /home/*/*/envs/* /root/.pyenv/versions/* /root/.local/share/uv/python/*; do
+  for found in "$prefix"/lib*/python3*/os.py; do
+    [ -f "$found" ] && cd -P "\${found%/os.py}/.." || continue
+    version=\${found%/os.py} && version=\${version##*/python3.}
+    [ -e "python3$version.zip" ] || echo "$PWD/python3$version.zip"
+  done
+done`;
+
+/** The request with its start-up folder first on PYTHONPATH, and copied to where a launcher that resets that cannot hide it. */
+export async function withPythonStartup(runtime: Runtime, request: StartRequest): Promise<StartRequest> {
+  const { spec, files = [], pythonStartup: folder } = request;
+  if (!folder) return request;
+  const script = { text: FIND_PYTHONS, arguments: [] };
+  const [image, found] = await Promise.all([
+    runtime.findImage(spec),
+    runtime.checkHost({ image: spec.image, script, limits: {}, hostIpc: false }).catch(ignoreRuntimeError),
+  ]);
+  const own = files.filter(({ path }) => path === folder || posix.dirname(path) === folder);
+  const copies = [...new Set(found?.match(/^\/.*\.zip$/gm))]
+    .filter((zip) => !spec.mounts.some(({ target }) => zip.startsWith(`${target}/`)))
+    .flatMap((zip) => own.map((file) => ({ ...file, path: zip + file.path.slice(folder.length) })));
+  const PYTHONPATH = [folder, spec.env.PYTHONPATH ?? image?.env.PYTHONPATH].filter(Boolean).join(':');
+  return { ...request, spec: { ...spec, env: { ...spec.env, PYTHONPATH } }, files: [...files, ...copies] };
+}

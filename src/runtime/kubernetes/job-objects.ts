@@ -1,0 +1,166 @@
+import type { Data } from '../../base/data.js';
+import { valueAt } from '../../base/data.js';
+import type { Finding } from '../../base/finding.js';
+import { shortHash } from '../../base/hash.js';
+import { parseSize } from '../../base/units.js';
+import { batchJobOf, serviceOf } from '../../targets/kubernetes/manifest.js';
+import { escapeDollars, type PodSpec, podSpecOf } from '../../targets/kubernetes/pod.js';
+import { startupCommands } from '../../targets/python-startup.js';
+import { HOME, recorderCommands, requireCommand } from '../cluster/cluster.js';
+import type { ResolvedMount, StartRequest } from '../runtime.js';
+import { CONTAINERS, ID_LABEL, RUN_ANNOTATION, type RunNote } from './objects.js';
+
+/** The objects of a run: the emitted manifest's, with a container that unpacks trainrun's files and one that records. */
+
+export const PID_FILE = `${HOME}/pid`;
+export const ARCHIVE_KEY = 'trainrun.tgz';
+/** In the archive, where the user's files follow by another way. */
+export const AWAITED = 'awaited';
+export const UNPACK_REST = `cd ${HOME} && tar -xzof - && rm ${AWAITED}`;
+
+const PATIENCE_SECONDS = 600;
+const SETUP = `cd ${HOME} && tar -xzof /.trainrun-archive/${ARCHIVE_KEY} || exit; waited=0
+while [ -e ${AWAITED} ]; do
+  [ -e mounts ] || [ $((waited += 1)) -lt ${PATIENCE_SECONDS * 5} ] || { echo 'trainrun was not there to send the files'; exit 1; }
+  [ $((total += 1)) -lt ${PATIENCE_SECONDS * 30} ] || { echo 'the files did not arrive whole'; exit 1; }
+  sleep 0.2
+done
+: >ready`;
+
+/** Prints trainrun's small files, each after its path. Once a pod has ended, its log is all that is left of them. */
+export const PRINT_FILES = `for file in ${HOME}/record/* ${HOME}/reports/*; do
+  [ -f "$file" ] && echo "= $file" && sed 's/^/| /' "$file" && echo
+done
+echo '= ${HOME}/changes/written'; cd ${HOME}/mounts 2>/dev/null && find . -type f -newer ../ready | head -n 200 | sed 's/^/| /'; true`;
+
+export interface JobParts {
+  id: string;
+  cpus: number;
+  /** Those that are sent, and are unpacked under mounts/. */
+  snapshots: ResolvedMount[];
+  claims: Record<string, string>;
+}
+
+export function snapshotName({ target }: ResolvedMount): string {
+  return shortHash(target);
+}
+
+export function objectNameOf(name: string): string {
+  return /^[a-z][a-z\d-]{0,50}[a-z\d]$/.test(name)
+    ? name
+    : `${name
+        .toLowerCase()
+        .replace(/[^a-z\d]+/g, '-')
+        .slice(0, 43)}-${shortHash(name).slice(0, 8)}`;
+}
+
+export function jobObjectOf(request: StartRequest, parts: JobParts, findings: Finding[]): Data {
+  const { job, spec, labels } = request;
+  const pod = podOf(request, parts, findings);
+  const sizeAt = (...path: (string | number)[]): number | undefined => {
+    const text = valueAt(pod, path);
+    return typeof text === 'string' ? parseSize(text) : undefined;
+  };
+  const note: RunNote = {
+    name: request.name,
+    labels,
+    command: spec.command ?? [],
+    requested: {
+      shm: sizeAt('volumes', 0, 'emptyDir', 'sizeLimit'),
+      memory: sizeAt('containers', 0, 'resources', 'limits', 'memory'),
+    },
+    privateEnv: spec.privateEnv,
+    stopSeconds: spec.stopSeconds,
+  };
+  const metadata = { ...metadataOf(request, parts.id), annotations: { [RUN_ANNOTATION]: JSON.stringify(note) } };
+  return batchJobOf(job, metadata, pod);
+}
+
+/** They belong to the Job, so the cluster removes them with it. */
+export function ownedObjectsOf(request: StartRequest, id: string, jobUid: string, archive: Buffer): Data[] {
+  const { env, privateEnv } = request.spec;
+  const own = metadataOf(request, id);
+  const metadata = { ...own, ownerReferences: [{ apiVersion: 'batch/v1', kind: 'Job', name: own.name, uid: jobUid }] };
+  const values = privateEnv.map((name) => [name, Buffer.from(env[name] ?? '').toString('base64')]);
+  const data = { ...Object.fromEntries(values), [ARCHIVE_KEY]: archive.toString('base64') };
+  return [
+    { apiVersion: 'v1', kind: 'Secret', metadata: { ...metadata, name: `${own.name}-env` }, data },
+    ...(request.job.nodes > 1 ? [serviceOf(metadata)] : []),
+  ];
+}
+
+function metadataOf({ name, job }: StartRequest, id: string): { name: string; labels: Data } {
+  return { name: objectNameOf(name), labels: { ...job.kubernetes?.labels, [ID_LABEL]: id } };
+}
+
+function podOf(request: StartRequest, { cpus, snapshots, claims }: JobParts, findings: Finding[]): PodSpec {
+  const { job, plan, spec, pythonStartup, trial } = request;
+  const name = objectNameOf(request.name);
+  const entry = [...(pythonStartup ? [startupCommands(pythonStartup)] : []), `echo $$ >${PID_FILE}`, 'exec "$@"'].join(
+    '; ',
+  );
+  const set = Object.entries(spec.env).filter(([, value]) => value !== null);
+  const pod = podSpecOf(
+    {
+      job: { ...job, kubernetes: { ...job.kubernetes, claims } },
+      plan,
+      spec: {
+        ...spec,
+        name,
+        entrypoint: ['/bin/sh', '-c', entry, 'sh'],
+        command: requireCommand(request),
+        mounts: spec.mounts
+          .filter((mount) => !snapshots.includes(mount))
+          .map((mount) => ({ ...mount, source: mount.written ?? mount.source })),
+        env: Object.fromEntries(set.map(([key, value]) => [key, spec.privateEnv.includes(key) ? null : value])),
+      },
+    },
+    findings,
+    cpus,
+  );
+  const [main = { volumeMounts: [] }] = pod.containers;
+  const home = { name: 'trainrun', mountPath: HOME };
+  const sent = snapshots.map((mount) => ({
+    ...{ name: home.name, mountPath: mount.target, subPath: `mounts/${snapshotName(mount)}` },
+    readOnly: mount.options.includes('ro') || undefined,
+  }));
+  const helper = (
+    helperName: string,
+    script: string,
+    limit: string,
+    more: Data[] = [],
+  ): PodSpec['containers'][number] => ({
+    name: helperName,
+    image: spec.image,
+    command: ['/bin/sh', '-c', escapeDollars(script)],
+    env: [{ name: 'NVIDIA_VISIBLE_DEVICES', value: 'void' }],
+    // The kernel shows a process only to one of its own user that has at least its capabilities.
+    securityContext: main.securityContext,
+    resources: { requests: { cpu: '10m', memory: '32Mi' }, limits: { cpu: '500m', memory: limit } },
+    terminationMessagePolicy: 'FallbackToLogsOnError',
+    volumeMounts: [home, ...more],
+  });
+  const records = `${recorderCommands(request, HOME, PID_FILE, 300)}
+while [ -d "/proc/$job" ]; do sleep 0.2; done; kill -KILL $!
+${PRINT_FILES}`;
+  const archive = {
+    name: 'trainrun-archive',
+    secret: { secretName: `${name}-env`, items: [{ key: ARCHIVE_KEY, path: ARCHIVE_KEY }] },
+  };
+  return {
+    ...pod,
+    activeDeadlineSeconds: trial && Math.ceil(trial.seconds + PATIENCE_SECONDS),
+    initContainers: [
+      helper(CONTAINERS.setup, SETUP, '256Mi', [{ name: archive.name, mountPath: '/.trainrun-archive' }]),
+    ],
+    containers: [
+      { ...main, name: CONTAINERS.job, volumeMounts: [...main.volumeMounts, home, ...sent].sort(byDepth) },
+      helper(CONTAINERS.recorder, records, '128Mi'),
+    ],
+    volumes: [...pod.volumes, { name: home.name, emptyDir: {} }, archive],
+  };
+}
+
+function byDepth(a: Data, b: Data): number {
+  return String(a.mountPath).split('/').length - String(b.mountPath).split('/').length;
+}

@@ -1,0 +1,83 @@
+import { lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { join, posix } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { createGzip } from 'node:zlib';
+import ignore, { type Ignore } from 'ignore';
+import { readIfThere } from '../../base/files.js';
+import { failure } from '../../base/finding.js';
+import { formatSize, MiB, sum } from '../../base/units.js';
+
+/** Copies of folders on this machine, for a pod that cannot reach them. */
+
+export const MOST_SNAPSHOT_BYTES = 256 * MiB;
+
+export interface Entry {
+  /** In the archive. */
+  name: string;
+  mode: number;
+  size: number;
+  /** Absent for a folder and a link. */
+  read?: () => Buffer;
+  link?: string;
+}
+
+/** All of a file or folder that git, or Docker's build, would take, less the paths in `except`. */
+export function entriesOf(source: string, name: string, except: string[]): Entry[] {
+  const entries: Entry[] = [];
+  let total = 0;
+  const visit = (path: string, inside: string, above: [base: string, rules: Ignore][]): void => {
+    const stats = inside ? lstatSync(path) : statSync(path);
+    const asListed = stats.isDirectory() ? `${inside}/` : inside;
+    const verdicts = inside ? above.map(([base, rules]) => rules.test(asListed.slice(base.length))) : [];
+    const nearest = verdicts.findLast(({ ignored, unignored }) => ignored || unignored);
+    if (inside && (nearest?.ignored || except.includes(path) || posix.basename(inside) === '.git')) return;
+    const entry = { name: posix.join(name, inside), mode: stats.mode & 0o777, size: 0 };
+    if (stats.isSymbolicLink()) entries.push({ ...entry, link: readlinkSync(path) });
+    else if (stats.isFile()) {
+      entries.push({ ...entry, size: stats.size, read: () => readFileSync(path) });
+      total += stats.size;
+      if (total > MOST_SNAPSHOT_BYTES) throw tooLarge(source, entries);
+    } else if (stats.isDirectory()) {
+      entries.push(entry);
+      const rules: [string, Ignore][] = [...above, [inside && asListed, rulesIn(path, !inside)]];
+      for (const child of readdirSync(path).sort()) visit(join(path, child), posix.join(inside, child), rules);
+    }
+  };
+  visit(source, '', []);
+  return entries;
+}
+
+function rulesIn(folder: string, isTop: boolean): Ignore {
+  const linesOf = (name: string): string[] => (readIfThere(join(folder, name))?.text ?? '').split(/\r?\n/);
+  // Docker's patterns start at the top, where git's match at any depth.
+  const docker = isTop
+    ? linesOf('.dockerignore').map((line) => line.trim().replace(/^(!?)(\.?\/)?(?=[^#])/, '$1/'))
+    : [];
+  return ignore({ ignorecase: false, allowRelativePaths: true }).add([...docker, ...linesOf('.gitignore')]);
+}
+
+export function sizeOf(entries: Entry[]): number {
+  return sum(entries, ({ size }) => size);
+}
+
+export function tooLarge(what: string, entries: Entry[]): Error {
+  const largest = entries.toSorted((a, b) => b.size - a.size)[0];
+  const name = largest?.name.split('/').slice(2).join('/');
+  return failure(
+    'k8s_snapshot',
+    `${what} is more than the ${formatSize(MOST_SNAPSHOT_BYTES)} that can be sent to a pod${name ? `; its largest file so far is ${name}, of ${formatSize(largest?.size ?? 0)}` : ''}`,
+    'list what the job does not need in .gitignore or .dockerignore, or name a claim that holds it under kubernetes.claims',
+  );
+}
+
+/** As a .tar.gz. */
+export async function archiveOf(entries: Entry[]): Promise<Buffer> {
+  const archive = (await import('tar-stream')).default.pack();
+  const packed = buffer(archive.pipe(createGzip({ level: 3 })));
+  for (const { name, mode, read, link } of entries) {
+    const type = read ? 'file' : link ? 'symlink' : 'directory';
+    await new Promise((done) => archive.entry({ name, mode, type, linkname: link }, read?.() ?? Buffer.alloc(0), done));
+  }
+  archive.finalize();
+  return packed;
+}

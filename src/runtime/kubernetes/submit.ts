@@ -1,0 +1,172 @@
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { error, type Finding, hasErrors, info, TrainrunError, warning } from '../../base/finding.js';
+import { formatSize, KiB } from '../../base/units.js';
+import { plural } from '../../base/words.js';
+import { sourceKind } from '../../config/mount.js';
+import { podFindings } from '../../targets/kubernetes/pod-findings.js';
+import { claimFor } from '../../targets/kubernetes/pod-parts.js';
+import { slug } from '../../targets/spec.js';
+import { HOME, newId } from '../cluster/cluster.js';
+import { ignoreRuntimeError, isRuntimeError } from '../errors.js';
+import type { ResolvedMount, Started, StartRequest } from '../runtime.js';
+import { KubernetesInstance } from './instance.js';
+import { AWAITED, jobObjectOf, objectNameOf, ownedObjectsOf, snapshotName, UNPACK_REST } from './job-objects.js';
+import type { Kubectl } from './kubectl.js';
+import { CONTAINERS, statusOf } from './objects.js';
+import { archiveOf, type Entry, entriesOf, MOST_SNAPSHOT_BYTES, sizeOf, tooLarge } from './snapshot.js';
+
+/** A Secret holds a mebibyte. What fits there is in the cluster at once, and the job can start with nobody attached. */
+const MOST_IN_SECRET = 700 * KiB;
+/** These are about a manifest that the user applies. */
+const NOT_FOR_UP = ['k8s_secret', 'k8s_build'];
+
+export async function submit(kubectl: Kubectl, request: StartRequest): Promise<Started> {
+  const { job, spec, progress } = request;
+  const named = job.kubernetes?.claims ?? {};
+  const sourceOf = ({ written, source }: ResolvedMount): string => written ?? source;
+  const volumes = spec.mounts
+    .map(sourceOf)
+    .filter((source) => sourceKind(source) === 'volume' && !claimFor(source, named));
+  const claims = { ...Object.fromEntries(volumes.map((name) => [name, slug(name)])), ...named };
+  const snapshots = spec.mounts.filter((mount) => isSent(sourceOf(mount), claims));
+  const used = new Set(spec.mounts.flatMap((mount) => claimFor(sourceOf(mount), claims)?.name ?? []));
+  const [cpus] = await Promise.all([cpusToRequest(kubectl, request), requireClaims(kubectl, [...used])]);
+
+  const [id, findings] = [newId(), podFindings(request)];
+  const object = jobObjectOf(request, { id, cpus, snapshots, claims }, findings);
+  const users = snapshotEntries(request, snapshots, findings);
+  const shown = findings.filter(
+    ({ code }) => !NOT_FOR_UP.includes(code) && !(request.trial && code === 'model_memory'),
+  );
+  if (hasErrors(shown)) throw new TrainrunError(shown);
+  progress.report(...shown);
+
+  const own = ownEntries(request);
+  const whole = await archiveOf([...own, ...users]);
+  const fits = whole.length <= MOST_IN_SECRET;
+  const archive = fits
+    ? whole
+    : await archiveOf([...own, { name: AWAITED, mode: 0o644, size: 0, read: () => Buffer.alloc(0) }]);
+  request.beforeStart?.();
+  const instance = new KubernetesInstance(kubectl, id);
+  try {
+    const { uid } = (await kubectl.create(object)).metadata;
+    await Promise.all(ownedObjectsOf(request, id, uid, archive).map((owned) => kubectl.create(owned)));
+  } catch (caught) {
+    // Its pod cannot start without the Secret. Only what has this run's id goes.
+    await instance.remove({ force: true }).catch(ignoreRuntimeError);
+    throw caught;
+  }
+  progress.submitted(`the Job ${objectNameOf(request.name)}, which requests ${plural(cpus, 'CPU')}`);
+  const deliver = fits ? undefined : deliveryOf(kubectl, instance, whole, request);
+  return { instance, output: instance.log(), input: undefined, warnings: [], deliver };
+}
+
+/** Whether a mount's files must be sent. Any other is a claim, or a path on the nodes. */
+export function isSent(source: string, claims: Record<string, string>): boolean {
+  return ['relative', 'home'].includes(sourceKind(source)) && !claimFor(source, claims);
+}
+
+function ownEntries({ files = [], recorder }: StartRequest): Entry[] {
+  const all = [
+    ...files,
+    { path: `${HOME}/record`, mode: 0o777 },
+    { path: `${HOME}/recorder.sh`, mode: 0o644, content: Buffer.from(recorder.text) },
+  ];
+  return all
+    .filter(({ path }) => path !== HOME)
+    .map(({ path, mode, content }) => ({
+      name: path.slice(HOME.length + 1),
+      mode,
+      size: 0,
+      ...(content && { read: () => content }),
+    }));
+}
+
+function snapshotEntries(
+  { job, spec, folder, trial }: StartRequest,
+  snapshots: ResolvedMount[],
+  findings: Finding[],
+): Entry[] {
+  // Another mount's files come by their own way, and an env file's values by the Secret.
+  const except = [...spec.mounts.map(({ source }) => source), ...job.env_file.map((file) => join(folder, file))];
+  const all = snapshots.flatMap((mount) => {
+    const { source, written = source, target, options } = mount;
+    const entries = entriesOf(source, `mounts/${snapshotName(mount)}`, except);
+    const files = plural(entries.filter(({ read }) => read).length, 'file');
+    const sent = `${written} is sent as a snapshot of ${files}, ${formatSize(sizeOf(entries))} (at most ${formatSize(MOST_SNAPSHOT_BYTES)}), without what .gitignore and .dockerignore list`;
+    const fix = `to keep it, mount a PersistentVolumeClaim there: kubernetes: { claims: { ${written}: NAME } }`;
+    findings.push(
+      trial || options.includes('ro')
+        ? info('k8s_snapshot', sent, '')
+        : warning('k8s_snapshot', `${sent}\nwhat the job writes in ${target} ends with the pod`, fix),
+    );
+    return entries;
+  });
+  if (sizeOf(all) > MOST_SNAPSHOT_BYTES) throw tooLarge('what is mounted from this machine', all);
+  return all;
+}
+
+/** Sends the archive to each pod once its first container waits for it. */
+function deliveryOf(
+  kubectl: Kubectl,
+  instance: KubernetesInstance,
+  archive: Buffer,
+  { job, progress }: StartRequest,
+): () => Promise<boolean> {
+  const served = new Set<string>();
+  const [step, total] = [256 * KiB, archive.length * job.nodes];
+  function* pieces(): Generator<Buffer> {
+    for (let at = 0; at < archive.length; at += step) {
+      progress.sent(served.size * archive.length + at, total);
+      yield archive.subarray(at, at + step);
+    }
+  }
+  return async () => {
+    for (const pod of (await instance.load()).pods) {
+      const { name } = pod.metadata;
+      if (served.has(name) || !statusOf(pod, CONTAINERS.setup).running) continue;
+      const script = `until [ -e ${HOME}/${AWAITED} ]; do sleep 0.1; done; ${UNPACK_REST}`;
+      await kubectl
+        .run(
+          ['exec', '-i', name, '-c', CONTAINERS.setup, '--', '/bin/sh', '-c', script],
+          Readable.from(pieces(), { objectMode: false }),
+        )
+        .catch((caught) => {
+          // That container ends as soon as it has the files, and can take the exec with it.
+          if (!isRuntimeError(caught) || !/exit code 137/.test(caught.reason)) throw caught;
+        });
+      served.add(name);
+      progress.sent(served.size * archive.length, total);
+    }
+    return served.size >= job.nodes;
+  };
+}
+
+async function requireClaims(kubectl: Kubectl, names: string[]): Promise<void> {
+  const found = names.length > 0 ? await kubectl.get('persistentvolumeclaims', ...names).catch(ignoreRuntimeError) : [];
+  const missing = found ? names.filter((name) => !found.some(({ metadata }) => metadata.name === name)) : [];
+  if (missing.length > 0)
+    throw new TrainrunError(
+      missing.map((name) =>
+        error(
+          'k8s_claim',
+          `the claim ${name} is missing from the namespace ${kubectl.namespace}`,
+          'create that PersistentVolumeClaim, or correct kubernetes.claims',
+        ),
+      ),
+    );
+}
+
+/** A figure that trainrun derived must not be why no node can ever take the job. Not everyone may list the nodes. */
+async function cpusToRequest(kubectl: Kubectl, { job, plan }: StartRequest): Promise<number> {
+  if (job.cpus) return job.cpus;
+  const listed = await kubectl
+    .run(['get', 'nodes', '-o', 'jsonpath={.items[*].status.allocatable.cpu}'])
+    .catch(ignoreRuntimeError);
+  const cores = (listed?.match(/\S+/g) ?? []).map((text) => Number.parseFloat(text) / (text.endsWith('m') ? 1000 : 1));
+  // A node's own services have requested a part.
+  const most = Math.floor((8 * Math.max(...cores)) / Math.ceil(job.nodes / cores.length)) / 10;
+  return cores.length > 0 ? Math.min(plan.limits.cpus.need, Math.max(0.1, most)) : plan.limits.cpus.need;
+}

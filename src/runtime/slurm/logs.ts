@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { KiB, MiB } from '../../base/units.js';
+import type { Channel, LogReader, Sink } from '../runtime.js';
+import { FILES, type RunFolder } from './run-folder.js';
+
+const POLL_MS = 200;
+const PIECE = 256 * KiB;
+
+/** Reads files that a job appends to, and so never waits for. */
+abstract class PolledLog implements LogReader {
+  readonly resumes = true;
+
+  constructor(
+    protected readonly folder: RunFolder,
+    private readonly isRunning: () => Promise<boolean>,
+  ) {}
+
+  async read(sink: Sink, { follow = false, signal }: { follow?: boolean; signal?: AbortSignal } = {}): Promise<void> {
+    for (;;) {
+      const goesOn = follow && (await this.isRunning());
+      await this.passNew(sink, signal);
+      if (!goesOn || signal?.aborted) return;
+      await sleep(POLL_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  protected abstract passNew(sink: Sink, signal: AbortSignal | undefined): Promise<void>;
+}
+
+export class OutputLog extends PolledLog {
+  private readonly offsets: Record<Channel, number>;
+
+  constructor(folder: RunFolder, isRunning: () => Promise<boolean>, tail: number | undefined) {
+    super(folder, isRunning);
+    const startOf = (channel: Channel): number => {
+      if (tail === undefined) return 0;
+      const { data, size } = folder.bytes(channel, -16 * MiB, 16 * MiB);
+      let start = data.length;
+      for (let lines = 0; lines < tail && start > 0; lines++)
+        start = start < 2 ? 0 : data.lastIndexOf(0x0a, start - 2) + 1;
+      return size - data.length + start;
+    };
+    this.offsets = { stdout: startOf('stdout'), stderr: startOf('stderr') };
+  }
+
+  protected async passNew(sink: Sink, signal: AbortSignal | undefined): Promise<void> {
+    for (let isBehind = true; isBehind && !signal?.aborted; ) {
+      isBehind = false;
+      for (const channel of ['stdout', 'stderr'] as const) {
+        const { data, size } = this.folder.bytes(channel, this.offsets[channel], PIECE);
+        this.offsets[channel] += data.length;
+        isBehind ||= this.offsets[channel] < size;
+        if (data.length > 0) await sink(channel, data);
+      }
+    }
+  }
+}
+
+/** The recorder's lines, from its own files: a log of them all would grow without end. */
+export class RecorderLog extends PolledLog {
+  private readonly offsets = new Map<string, number>();
+
+  protected async passNew(sink: Sink): Promise<void> {
+    const others = this.newLines('history').filter((line) => !line.startsWith('S '));
+    const timeOf = (line: string): number => Number(line.split(' ')[1]);
+    const samples = ['recent0', 'recent1'].flatMap((name) => this.newLines(name)).sort((a, b) => timeOf(a) - timeOf(b));
+    if (others.length + samples.length > 0) await sink('stdout', Buffer.from([...others, ...samples].join('')));
+  }
+
+  private newLines(name: string): string[] {
+    const offset = this.offsets.get(name) ?? 0;
+    const { data, size } = this.folder.bytes(`${FILES.home}/record/${name}`, offset, 8 * MiB);
+    const whole = data.subarray(0, data.lastIndexOf(0x0a) + 1);
+    // One that has been emptied starts again.
+    this.offsets.set(name, size < offset ? 0 : offset + whole.length);
+    return whole.toString('latin1').match(/.*\n/g) ?? [];
+  }
+}

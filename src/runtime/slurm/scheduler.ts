@@ -1,0 +1,121 @@
+import { error } from '../../base/finding.js';
+import { printable } from '../../base/words.js';
+import type { Variables } from '../../config/variables.js';
+import { NOT_FOUND, type Result, runProgram } from '../cluster/program.js';
+import { ignoreRuntimeError, RuntimeError } from '../errors.js';
+
+export interface QueueEntry {
+  /** PENDING, RUNNING, TIMEOUT and so on. */
+  state: string;
+  reason: string;
+}
+
+const TIMEOUT_MS = 120_000;
+
+/** The user's own sbatch, squeue, srun and scancel. */
+export class Scheduler {
+  /** Without the variables of any allocation that trainrun itself runs in, which Slurm's programs would obey. */
+  readonly env: Variables;
+
+  constructor(env: Variables) {
+    this.env = Object.fromEntries(
+      Object.entries(env).filter(([name]) => !/^(SLURM_(?!CONF|JWT|CLUSTERS)|SQUEUE_|SCANCEL_)/.test(name)),
+    );
+  }
+
+  async run(words: string[], more: Variables = {}): Promise<string> {
+    const result = await runProgram(words, { env: { ...this.env, ...more }, timeout: TIMEOUT_MS });
+    if (result.code !== 0) throw failureOf(words[0] ?? '', result);
+    return result.stdout;
+  }
+
+  /** undefined once Slurm has forgotten it. Its number may since be another job's, which `mark` tells. */
+  async queued(jobId: string, mark: string): Promise<QueueEntry | undefined> {
+    const text = await this.run(['squeue', '-h', '-t', 'all', '-j', jobId, '-o', '%T|%r|%k']).catch((caught) => {
+      if (caught instanceof RuntimeError && /Invalid job id/i.test(caught.reason)) return '';
+      throw caught;
+    });
+    const [state = '', reason = '', comment] = text.trim().split('|');
+    return comment === mark ? { state, reason } : undefined;
+  }
+
+  /** Not every cluster keeps accounts. */
+  async accounted(jobId: string, name: string): Promise<QueueEntry | undefined> {
+    const text = await this.run(['sacct', '-nXP', '-j', jobId, `--name=${name}`, '-o', 'state']).catch(
+      ignoreRuntimeError,
+    );
+    const state = text?.match(/\w+/)?.[0];
+    return state ? { state, reason: '' } : undefined;
+  }
+
+  /** The largest node's cores and bytes, in a partition or the default one. */
+  async largestNode(partition: string | undefined): Promise<{ cpus: number; memory: number } | undefined> {
+    const text = await this.run(['sinfo', '-h', '-e', '-o', '%P %c %m', ...(partition ? ['-p', partition] : [])]).catch(
+      ignoreRuntimeError,
+    );
+    const rows = (text?.trim().split('\n') ?? [])
+      .map((row) => row.split(' '))
+      .filter(([name]) => (partition ? name : name?.endsWith('*')));
+    const most = (column: number): number => Math.max(...rows.map((row) => Number.parseInt(row[column] ?? '', 10)));
+    return most(1) > 0 ? { cpus: most(1), memory: most(2) * 2 ** 20 } : undefined;
+  }
+}
+
+const REFUSALS: [RegExp, string][] = [
+  [
+    /Memory specification|memory limit/i,
+    'no node has that much RAM: see trainrun fit --memory, or choose another slurm.partition',
+  ],
+  [/generic resource|gres|gpu/i, 'check gpus, and choose a slurm.partition that has them'],
+  [/CPU count|processors/i, 'set cpus lower'],
+  [/partition/i, 'sinfo lists the partitions; set slurm.partition'],
+  [/time limit/i, 'set slurm.time within the limit that sinfo shows'],
+  [/node configuration|node count/i, 'no node has these cpus, gpus and RAM together, or there are too few nodes'],
+];
+
+export function failureOf(program: string, { code, stderr }: Omit<Result, 'stdout'>): RuntimeError {
+  const why =
+    printable(stderr.trim().split('\n').slice(-3).join('; ').replaceAll(`${program}: error: `, '')).slice(0, 500) ||
+    'no answer came';
+  if (code === NOT_FOUND && !stderr)
+    return new RuntimeError(
+      'refused',
+      `no ${program}`,
+      error(
+        'no_cluster',
+        `Slurm is reached through ${program}, which is not on PATH`,
+        "run trainrun on the cluster's login node, and load its slurm module if it has one",
+      ),
+    );
+  if (/munge|credential|authenticat|token/i.test(why))
+    return new RuntimeError(
+      'unreachable',
+      why,
+      error(
+        'login',
+        `Slurm does not accept your login (${why})`,
+        'log in to the cluster again; if that does not help, tell its administrator',
+      ),
+    );
+  if (code === null || /contact slurm|timed out|connect failure|configuration source|Zero Bytes/i.test(why))
+    return new RuntimeError(
+      'unreachable',
+      why,
+      error('no_cluster', `Slurm's controller does not answer (${why})`, 'try again when sinfo works'),
+    );
+  if (/permi|denied|invalid account|invalid qos|policy/i.test(why))
+    return new RuntimeError(
+      'refused',
+      why,
+      error(
+        'no_permission',
+        `Slurm does not allow you that: ${why}`,
+        'check slurm.account, slurm.partition and slurm.options against what you were given',
+      ),
+    );
+  return new RuntimeError(
+    'refused',
+    why,
+    error('engine', `${program} refused: ${why}`, REFUSALS.find(([pattern]) => pattern.test(why))?.[1] ?? ''),
+  );
+}

@@ -1,0 +1,54 @@
+import { cpSync, lstatSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { shortHash } from '../../base/hash.js';
+import { GiB } from '../../base/units.js';
+import type { ScratchMount } from '../runtime.js';
+import { unlessMissing } from './run-folder.js';
+
+const MOST_BYTES = GiB;
+const MOST_FILES = 50_000;
+
+/** A copy of `source` under `root`, unless it is too large. A link that leads out of it leads to nothing writable. */
+export function scratchCopy(root: string, owner: string, source: string): ScratchMount | undefined {
+  const before = filesIn(source, root);
+  if (!before) return undefined;
+  const copy = join(root, `${owner}-${shortHash(source)}`);
+  const remove = async (): Promise<void> => rmSync(copy, { recursive: true, force: true });
+  mkdirSync(root, { recursive: true, mode: 0o700 });
+  const copied = unlessMissing(() => {
+    if (statSync(source).isDirectory()) mkdirSync(copy);
+    for (const [name, isFolder] of before) {
+      if (isFolder) mkdirSync(join(copy, name), { recursive: true });
+      else
+        cpSync(join(source, name), join(copy, name), {
+          preserveTimestamps: true,
+          verbatimSymlinks: true,
+          dereference: name === '',
+        });
+    }
+    return true;
+  });
+  if (!copied) return void remove();
+  const copiedAt = Date.now();
+  const written = async (): Promise<string[]> =>
+    [...(filesIn(copy, '', Number.POSITIVE_INFINITY) ?? [])].flatMap(([name, isFolder]) =>
+      !isFolder && lstatSync(join(copy, name)).ctimeMs > copiedAt + 1 ? name : [],
+    );
+  return { volume: copy, written, remove };
+}
+
+/** Each path, and whether it is a folder. undefined if there are too many, or one cannot be read. */
+function filesIn(top: string, except: string, slack = 1): Map<string, boolean> | undefined {
+  const found = new Map<string, boolean>();
+  let bytes = 0;
+  const visit = (name: string): boolean => {
+    const path = join(top, name);
+    const stats = name ? lstatSync(path) : statSync(path);
+    if (path === except || stats.isSocket() || stats.isFIFO()) return true;
+    found.set(name, stats.isDirectory());
+    bytes += stats.size;
+    if (bytes > slack * MOST_BYTES || found.size > slack * MOST_FILES) return false;
+    return !stats.isDirectory() || readdirSync(path).every((child) => visit(join(name, child)));
+  };
+  return unlessMissing(() => visit('')) ? found : undefined;
+}

@@ -1,0 +1,112 @@
+import { join } from 'node:path';
+import { quote, split } from 'shlex';
+import { pathCommand } from '../../targets/python-startup.js';
+import * as parts from '../../targets/slurm/job-parts.js';
+import { HOME, recorderCommands, requireCommand } from '../cluster/cluster.js';
+import type { StartRequest } from '../runtime.js';
+import { FILES } from './run-folder.js';
+
+/**
+ * For a measurement with no container. In namespaces of its own, $1 takes the place of the config's folder $2, $3 and the
+ * temporary folder stay writable, as the folder does if $4 says that it is a copy, /dev/shm is private, and all else is read-only.
+ */
+const ISOLATE = `copy=$1 folder=$2 run=$3 access=$4; shift 4
+for open in "$run" "\${TMPDIR:-/tmp}"; do mount --rbind "$open" "$open" || exit; done
+mount --rbind "$copy" "$folder" && mount -t tmpfs tmpfs /dev/shm || exit
+cut -d ' ' -f 2 /proc/self/mounts | sort -u | while read -r point; do
+  point=$(printf %b "$(echo "$point" | sed 's/\\\\/&0/g')")
+  case $point in /dev | /dev/* | /proc | /proc/* | /sys | /sys/* | "$run" | "\${TMPDIR:-/tmp}") continue ;; esac
+  [ "$point" = "$folder" ] && [ "$access" = copy ] && continue
+  mount -o remount,bind,ro "$point" 2>/dev/null || [ ! -w "$point" ] || { echo "$point cannot be made read-only" >&2; exit 1; }
+done || exit
+cd "$folder" && exec "$@"`;
+
+export const UNSHARE = ['unshare', '--user', '--map-root-user', '--mount'];
+
+/** The scripts of a run, by their names in its folder, and the flags with which srun enters its container. */
+export function scriptsOf(
+  request: StartRequest,
+  path: string,
+  cpus: number,
+): { scripts: Record<string, string>; input: parts.SlurmInput; stepFlags: string[] } {
+  const { job, plan, spec, pythonStartup } = request;
+  const container = parts.containerOf(job);
+  const [here, home] = [quote(path), quote(join(path, FILES.home))];
+  const seenHome = container === 'none' ? home : HOME;
+  const own = [
+    { source: join(path, FILES.home), target: HOME, options: [] },
+    ...(container === 'pyxis' ? [{ source: path, target: path, options: [] }] : []),
+  ];
+  const set = Object.entries(spec.env).filter(([, value]) => value !== null);
+  // Private values travel in sbatch's environment.
+  const env = Object.fromEntries(set.map(([name, value]) => [name, spec.privateEnv.includes(name) ? null : value]));
+  const locate = (file: string): string => quote(file.startsWith('/') ? file : join(request.folder, file));
+  const input = { job, plan, spec: { ...spec, env, mounts: [...spec.mounts, ...own] }, locate, cpus };
+
+  const entry = [
+    pythonStartup && pathCommand(seenHome + pythonStartup.slice(HOME.length)),
+    pythonStartup && `export TRAINRUN_HOME=${seenHome}`,
+    `echo $$ >${seenHome}/pid."$SLURM_NODEID"`,
+    'exec "$@"',
+  ].filter(Boolean);
+  const scratch = `${here}/scratch."$SLURM_NODEID"`;
+  const enter = [
+    ...parts.environmentLines(input),
+    container === 'none' && `cd ${quote(request.folder)} || exit`,
+    container === 'apptainer' && `mkdir -p ${scratch}`,
+    `exec ${[...parts.apptainerWords(input, scratch), ...parts.environmentWords(input), ...isolation(request, path), '"$@"'].join(' ')}`,
+  ];
+  // It outlives a SIGTERM to the whole step, so as to note how the job ended.
+  const task = [
+    'trap : TERM',
+    job.nodes > 1 && parts.NODE_RANK,
+    `/bin/sh ${here}/${FILES.enter} /bin/sh -c ${quote(entry.join('; '))} sh ${requireCommand(request).map(quote).join(' ')}`,
+    'code=$?',
+    `echo "$code $SLURM_NODEID $SLURMD_NODENAME" >>${here}/${FILES.exits}`,
+    'exit $code',
+  ];
+  const step = [
+    ...parts.srunWords(input),
+    ...parts.pyxisWords(input),
+    '--output=stdout --error=stderr --open-mode=append',
+  ];
+  const batch = [
+    '#!/bin/sh',
+    ...parts.directives(input),
+    `cd ${here} || exit`,
+    'trap : TERM',
+    `rm -f ${FILES.ended} ${FILES.exits} ${FILES.home}/pid.*`,
+    `echo "$SLURMD_NODENAME" >${FILES.started}`,
+    ...parts.limitLines(input),
+    ...parts.rendezvousLines(input),
+    // Slurm ends it with the batch script.
+    `(export TRAINRUN_SHARED_NODE=1; ${recorderCommands(request, home, `${home}/pid.0`, 86_400)} wait) >/dev/null 2>&1 &`,
+    `${step.join(' ')} /bin/sh ${here}/${FILES.task}`,
+    'code=$?',
+    `echo $code >${FILES.ended}`,
+    'exit $code',
+  ];
+  const text = (lines: (string | false)[]): string => `${lines.filter(Boolean).join('\n')}\n`;
+  return {
+    scripts: { [FILES.batch]: text(batch), [FILES.task]: text(task), [FILES.enter]: text(enter) },
+    input,
+    stepFlags: split(parts.pyxisWords(input).join(' ')),
+  };
+}
+
+/** The job's one mount is then the config's folder, or its stand-in. */
+function isolation({ job, spec, trial, folder }: StartRequest, path: string): string[] {
+  if (!trial || trial.mayWrite || parts.containerOf(job) !== 'none') return [];
+  const { source = folder, options = ['ro'] } = spec.mounts[0] ?? {};
+  return [
+    ...UNSHARE,
+    '/bin/sh',
+    '-c',
+    ISOLATE,
+    'sh',
+    source,
+    folder,
+    path,
+    options.includes('ro') ? 'none' : 'copy',
+  ].map(quote);
+}
