@@ -36,7 +36,7 @@ export async function waitInQueue(
       try {
         if (await deliver?.()) deliver = undefined;
         const state = await instance.state();
-        if (state?.startedAt) return 'started';
+        if (state?.startedAt) return signal ?? 'started';
         if (!state?.waiting) {
           const why = state ? (state.ending?.words ?? 'the cluster gave no reason') : 'something else removed it';
           throw failure('not_started', `the job ended before it started: ${why}`, '', EXIT.engine);

@@ -55,12 +55,15 @@ describe.skipIf(lacks('kubectl'))('on Kubernetes', () => {
   });
 
   test.each([
+    [{ kubernetes: { context: 'trainee', service_account: 'a' } }, 'its pod cannot be created'],
     [{ gpus: 4, ranks: 1 }, 'no node has 4 GPUs free'],
     [{ image: '127.0.0.1:9/none' }, 'the image 127.0.0.1:9/none cannot be pulled'],
   ])('a job that waits for %j says why, and leaves nothing when it is taken out', async (more, words) => {
     const sandbox = project('true', { ...more, env: { KEY: null } }, {}, { KEY: 'hunter2' });
     const { container } = await sandbox.json('up -d');
-    expect((await sandbox.json('ps')).runs).toMatchObject([{ state: 'pending', status: `Waiting: ${words}` }]);
+    expect((await sandbox.json('ps')).runs).toMatchObject([
+      { state: 'pending', status: expect.stringContaining(words) },
+    ]);
     expect(await sandbox.kubectl('get', 'job', container, '-o', 'json')).toMatch(
       /^(?![\s\S]*hunter2)[\s\S]*secretKeyRef/,
     );

@@ -147,3 +147,9 @@ describe.each(Object.keys(RUNTIMES))('on %s', (runtime) => {
     if (runtime !== 'docker') expect(existsSync(/\S+\.log/.exec(stderr)[0])).toBe(true);
   });
 });
+
+test.skipIf(lacks('docker'))('on Docker, cpus is a quota that holds the threads too', async () => {
+  const script =
+    'echo $OMP_NUM_THREADS; cut -d " " -f 1 /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us; true';
+  expect((await shellProject('docker', script, { cpus: 3 }).trainrun('up --rm')).stdout).toBe('3\n300000\n');
+});

@@ -31,6 +31,6 @@ describe("a batch job's state", () => {
 
   test('is pending until its container has started', () => {
     expect(stateWith({}, { state: 'RUNNING' })).toMatchObject({ status: 'pending', startedAt: undefined });
-    expect(stateWith({ 'home/pid.0': '9' }, { state: 'RUNNING' }).status).toBe('running');
+    expect(stateWith({ 'home/record/started': '' }, { state: 'RUNNING' }).status).toBe('running');
   });
 });

@@ -4,7 +4,7 @@ import { fileFailure } from '../../base/files.js';
 import type { Finding } from '../../base/finding.js';
 import { failure, TrainrunError, warning } from '../../base/finding.js';
 import { KiB } from '../../base/units.js';
-import type { Job } from '../../config/job.js';
+import { isCluster, type Job, type RuntimeName } from '../../config/job.js';
 import type { Cause } from '../../diagnose/cause.js';
 import { diagnose } from '../../diagnose/diagnose.js';
 import { LogScanner } from '../../diagnose/scanner.js';
@@ -15,7 +15,7 @@ import type { Action, Context, EngineOptions } from '../context.js';
 import { loadJobIfAny } from '../load-job.js';
 import { formatCauses } from '../output/causes.js';
 import { isTerminal } from '../output/output.js';
-import { openSession } from '../session.js';
+import { openSession, runtimeChosen } from '../session.js';
 
 interface Options extends EngineOptions {
   container?: string;
@@ -30,7 +30,7 @@ export const diagnoseCommand: Action<Options> = async (context, options, [file])
   const job = configuredJob(context, options);
   const { causes, findings, nothing } = options.container
     ? await ofContainer(context, options, job)
-    : await ofLog(context, file, job);
+    : await ofLog(context, file, job, runtimeChosen(options, job));
   if (options.json) terminal.json({ causes, findings });
   else if (causes.length > 0) terminal.print(formatCauses(terminal.out, causes));
   else if (findings.length === 0) terminal.print(nothing);
@@ -45,12 +45,21 @@ interface Diagnosis {
   nothing: string;
 }
 
-async function ofLog({ cwd }: Context, file: string | undefined, job: Job | undefined): Promise<Diagnosis> {
+async function ofLog(
+  { cwd }: Context,
+  file: string | undefined,
+  job: Job | undefined,
+  runtime: RuntimeName,
+): Promise<Diagnosis> {
   const scanner = new LogScanner();
   if (file && file !== '-') scanFile(resolve(cwd, file), scanner);
   else for await (const chunk of process.stdin) scanner.write(chunk);
   return {
-    causes: diagnose(scanner.clues(), { job, plan: job && plan(job) }),
+    causes: diagnose(scanner.clues(), {
+      job,
+      plan: job && plan(job),
+      platform: isCluster(runtime) ? runtime : undefined,
+    }),
     findings: [],
     nothing:
       'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks where it ran.',

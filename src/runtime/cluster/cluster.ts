@@ -120,7 +120,7 @@ export function recorderCommands(
 ): string {
   const wait = `waited=0; until [ -s ${pidFile} ] || [ $((waited += 1)) -gt ${patienceSeconds * 10} ]; do sleep 0.1; done`;
   const words = `"$job" 1 ${home}/record ${recorder.hangSeconds} ${recorder.graceSeconds}`;
-  return `${wait}; read -r job <${pidFile} || exit 0; : >${home}/record/started; sh ${home}/recorder.sh ${words} &`;
+  return `${wait}; read -r job <${pidFile} || exit 0; : >${home}/record/started; [ -d "/proc/$job" ] && exec sh ${home}/recorder.sh ${words} &`;
 }
 
 /** The values that are known here of the variables that were passed through, so that they can be hidden. */

@@ -56,19 +56,19 @@ class KubernetesRuntime extends ClusterRuntime implements Runtime {
 
   async list(): Promise<InstanceSummary[]> {
     const objects = await this.kubectl.get('jobs,pods', '-l', ID_LABEL);
-    return objects.flatMap((job) => {
-      const [note, id] = [job.kind === 'Job' && noteOn(job), job.metadata.labels?.[ID_LABEL]];
-      const state =
-        note &&
-        stateOf(
-          workloadOf(
-            job,
-            objects.filter(({ metadata }) => metadata.labels?.[ID_LABEL] === id),
-          ),
-          {},
-        );
-      return note && state ? summaryOf(state, note.labels) : [];
+    const summaries = objects.map(async (job) => {
+      const [note, id = ''] = [job.kind === 'Job' && noteOn(job), job.metadata.labels?.[ID_LABEL]];
+      if (!note) return [];
+      const workload = workloadOf(
+        job,
+        objects.filter(({ metadata }) => metadata.labels?.[ID_LABEL] === id),
+      );
+      const known = stateOf(workload, {});
+      // Only its events say why a pod is missing.
+      const state = known?.waiting && workload.pods.length === 0 ? await this.instance(id).state() : known;
+      return state ? summaryOf(state, note.labels) : [];
     });
+    return (await Promise.all(summaries)).flat();
   }
 
   instance(id: string): KubernetesInstance {

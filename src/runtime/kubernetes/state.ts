@@ -63,7 +63,7 @@ export function stateOf(workload: Workload, env: Variables): InstanceState | und
     timeOf((statusOf(pod, container.name).running ?? statusOf(pod, container.name).terminated)?.startedAt),
   );
   const hasStarted =
-    (pods.length >= nodeCount(workload) && starts.every(Boolean)) ||
+    (pods.length >= nodeCount(workload) && starts.every(Boolean) && !(running && pods.some(awaitsRecorder))) ||
     Boolean(terminated?.exitCode && starts.some(Boolean));
   // This names the run's record, so with several pods, which come and go, it is the Job's own time.
   const ownStart = timeOf(job?.metadata.annotations?.[START_ANNOTATION]);
@@ -88,6 +88,11 @@ export function stateOf(workload: Workload, env: Variables): InstanceState | und
     waiting: pending ? waitingOf(workload, container) : undefined,
     ending: running ? undefined : endingOf(workload, lead, verdict?.message),
   };
+}
+
+/** The kubelet starts a pod's containers one after another. */
+function awaitsRecorder(pod: KubeObject): boolean {
+  return /^(PodInitializing|ContainerCreating)$/.test(statusOf(pod, CONTAINERS.recorder).waiting?.reason ?? '');
 }
 
 function endingOf(workload: Workload, pod: KubeObject | undefined, verdict: string | undefined): ClusterEnding {
@@ -115,6 +120,7 @@ function endingOf(workload: Workload, pod: KubeObject | undefined, verdict: stri
 function waitingOf({ job, pods, refusal }: Workload, container: Container): Waiting {
   if (job?.spec?.suspend) return { why: "the cluster's queue has not admitted it yet" };
   if (refusal) return { why: `its pod cannot be created: ${printable(refusal.replace(/^Error creating: /, ''))}` };
+  if (pods.length === 0) return { why: 'its pod has yet to be created', isStarting: true };
   for (const pod of pods) {
     const unscheduled = pod.status?.conditions?.find(
       ({ type, status }) => type === 'PodScheduled' && status === 'False',

@@ -37,6 +37,15 @@ export function scratchCopy(root: string, owner: string, source: string): Scratc
   return { volume: copy, written, remove };
 }
 
+/** A measurement that was killed leaves its copies. `owners` are the runs that there still are. */
+export function removeStrayCopies(root: string, owners: string[]): void {
+  for (const name of unlessMissing(() => readdirSync(root)) ?? []) {
+    const isOld = Date.now() - (unlessMissing(() => lstatSync(join(root, name)).ctimeMs) ?? Date.now()) > 3_600_000;
+    if (isOld && !owners.some((owner) => name.startsWith(`${owner}-`)))
+      unlessMissing(() => rmSync(join(root, name), { recursive: true, force: true }));
+  }
+}
+
 /** Each path, and whether it is a folder. undefined if there are too many, or one cannot be read. */
 function filesIn(top: string, except: string, slack = 1): Map<string, boolean> | undefined {
   const found = new Map<string, boolean>();

@@ -15,7 +15,7 @@ import type { InstanceSummary, Runtime, ScratchMount, Started, StartRequest } fr
 import { markOf, SlurmInstance } from './instance.js';
 import { FILES, RunFolder, type RunNote, unlessMissing } from './run-folder.js';
 import { Scheduler } from './scheduler.js';
-import { scratchCopy } from './scratch-copy.js';
+import { removeStrayCopies, scratchCopy } from './scratch-copy.js';
 import { scriptsOf, UNSHARE } from './scripts.js';
 
 /** What a measurement asks for, unless the config sets a limit or no node has as much. */
@@ -44,7 +44,12 @@ class SlurmRuntime extends ClusterRuntime implements Runtime {
   }
 
   async scratchMount({ owner, mount }: Parameters<Runtime['scratchMount']>[0]): Promise<ScratchMount | undefined> {
-    return scratchCopy(`${this.root}-copies`, owner, mount.source);
+    const copies = `${this.root}-copies`;
+    removeStrayCopies(
+      copies,
+      this.runs().map(([, { name }]) => name),
+    );
+    return scratchCopy(copies, owner, mount.source);
   }
 
   async start(asked: StartRequest): Promise<Started> {

@@ -39,7 +39,8 @@ export function stateOf(
 ): InstanceState {
   const ended = folder.text(FILES.ended)?.trim();
   const running = !ended && (ACTIVE.test(entry?.state ?? '') || (!note.jobId && Date.now() - note.createdAt < 120_000));
-  const hasProcess = folder.timeOf(`${FILES.home}/pid.0`) !== undefined;
+  // The recorder starts as soon as the job has a process.
+  const hasProcess = folder.timeOf(`${FILES.home}/record/started`) !== undefined;
   const startedAt = hasProcess || !running ? folder.timeOf(FILES.started) : undefined;
   const pending = running && !startedAt;
   const exits = (folder.text(FILES.exits) ?? '')
