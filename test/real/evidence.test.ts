@@ -6,7 +6,7 @@ import { EngineSandbox, shellJob, WAITS } from '../support/engine.js';
 import { images, lacks } from '../support/given.js';
 
 const SMALL_SHM = { limits: { nofile: 4096, shm: '8m' } };
-const FILLS_SHM = 'cat /dev/zero >/dev/shm/a 2>/dev/null; sleep 2; exit 1';
+const FILLS_SHM = 'cat /dev/zero >/dev/shm/a 2>/dev/null; sleep 5; exit 1';
 const AFTER_GO = 'echo ready; until [ -e /tmp/go ]; do sleep 0.1; done';
 const verdicts = ({ causes }) => causes.map(({ cause, confidence }) => `${cause} ${confidence}`);
 
@@ -62,7 +62,7 @@ describe.skipIf(lacks('docker'))('a death', () => {
   });
 
   test('near a limit gets one story from the warning and the verdict', async () => {
-    const script = 'import os, time\nheld = [os.dup(0) for _ in range(186)]\ntime.sleep(3)\nos._exit(1)';
+    const script = 'import os, time\nheld = [os.dup(0) for _ in range(186)]\ntime.sleep(5)\nos._exit(1)';
     const { stderr } = await new EngineSandbox(pythonJob(script, { nofile: 200 })).trainrun('up --force');
     expect(stderr).toMatch(/open files: 189 of 200 in use[\s\S]*possibly, [\s\S]*reached 189 of 200/);
   });

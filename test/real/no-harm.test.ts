@@ -52,7 +52,7 @@ describe.each(ENGINES)('on %s', (_, kind) => {
 
   it('a job that needs every one of its tasks runs, and is seen to', async () => {
     // With init and the shell, 40.
-    const script = 'i=0; while [ $((i+=1)) -le 38 ]; do sleep 4 & done; wait; echo all';
+    const script = 'i=0; while [ $((i+=1)) -le 38 ]; do sleep 7 & done; wait; echo all';
     const sandbox = sandboxWith(shellJob(script, { limits: { nofile: 4096, pids: 40 } }));
     const { exit_code, peaks, findings } = await sandbox.json('up --rm --force');
     expect([exit_code, peaks.pids, codesOf({ findings })]).toEqual([0, 40, expect.not.arrayContaining(['unverified'])]);

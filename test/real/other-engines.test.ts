@@ -13,7 +13,7 @@ describe.each([
   const it = test.skipIf(lacks(kind));
 
   it('verifies and records what it can see, and shows no RAM or tasks of others', async () => {
-    const sandbox = sandboxOn(kind, 'head -c 4194304 /dev/zero >/dev/shm/a; sleep 3; mkdir /out; echo 1 >/out/a');
+    const sandbox = sandboxOn(kind, 'head -c 4194304 /dev/zero >/dev/shm/a; sleep 6; mkdir /out; echo 1 >/out/a');
     expect(await sandbox.trainrun('up')).toMatchObject({
       code: 0,
       stderr: expect.stringContaining('verified  /dev/shm 1 GiB, open files 4,096'),
@@ -30,7 +30,7 @@ describe.each([
 });
 
 test.skipIf(lacks('rootlessPodman'))('rootless Podman lowers memlock by itself, and the job runs', async () => {
-  const sandbox = sandboxOn('rootlessPodman', 'sleep 2', { limits: { nofile: 4096, memlock: 'unlimited' } });
+  const sandbox = sandboxOn('rootlessPodman', 'sleep 5', { limits: { nofile: 4096, memlock: 'unlimited' } });
   expect(await sandbox.trainrun('up --rm')).toMatchObject({
     code: 0,
     stderr: expect.stringMatching(/warning .*unlimited was asked for, and the container has 8 MiB/),

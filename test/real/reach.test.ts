@@ -6,7 +6,7 @@ import { EngineSandbox, shellJob, WAITS } from '../support/engine.js';
 import { given, images, lacks } from '../support/given.js';
 import { forwardToEngine } from '../support/proxy.js';
 
-const JOB = shellJob('sleep 1; echo hi', { mounts: ['.:/w'] });
+const JOB = shellJob('sleep 5; echo hi', { mounts: ['.:/w'] });
 const VERIFIED = { code: 0, stdout: 'hi\n', stderr: expect.stringMatching(/^verified/m) };
 
 test.skipIf(lacks('docker'))('a context made by the docker CLI is followed', async () => {
@@ -90,7 +90,7 @@ test.skipIf(lacks('docker', 'registry'))(
     const [, Username, Secret, registry] = /^([^:]*):(.*)@(.*)$/.exec(given.registry);
     const image = `${registry}/team/job:v1`;
     const sandbox = new EngineSandbox({
-      ...shellJob('sleep 1; echo hi', { image }),
+      ...shellJob('sleep 5; echo hi', { image }),
       'stored/config.json': JSON.stringify({ auths: { [registry]: { auth: btoa(`${Username}:${Secret}`) } } }),
       'helped/config.json': JSON.stringify({ credHelpers: { [registry]: 'test' } }),
       'bin/docker-credential-test': `#!/bin/sh\necho '${JSON.stringify({ Username, Secret })}'`,

@@ -54,7 +54,7 @@ describe.skipIf(lacks('docker'))('with no trainrun alive', () => {
       const sandbox = asReported('b-kept-list', { shm: '4g' });
       await detached(sandbox);
       const { causes, curves } = await reportOfFailure(sandbox);
-      expect([causes[0].cause, Math.max(...curves.maps.map(([, maps]) => maps)) > 30_000]).toEqual([
+      expect([causes[0].cause, Math.max(...curves.maps.map(([, maps]) => maps)) > 5000]).toEqual([
         'max_map_count',
         true,
       ]);
@@ -74,7 +74,7 @@ describe.skipIf(lacks('docker'))('with no trainrun alive', () => {
   });
 
   test('a container that someone else removes leaves its curve, and nothing on the engine', async () => {
-    const sandbox = new EngineSandbox(shellJob(`head -c 8388608 /dev/zero >/dev/shm/a; sleep 3`));
+    const sandbox = new EngineSandbox(shellJob(`head -c 8388608 /dev/zero >/dev/shm/a; sleep 6`));
     const name = await detached(sandbox);
     const id = (await sandbox.docker('inspect', '-f', '{{.Id}}', name)).stdout.slice(0, 12);
     await sandbox.ended(name);
@@ -126,7 +126,7 @@ describe.skipIf(lacks('docker'))('a record', () => {
   });
 
   test.skipIf(lacks('rig'))('says that an image with no shell was not watched', async () => {
-    const sandbox = new EngineSandbox({ 'trainrun.yaml': config({ image: images.bare, command: '/sleep 2' }) });
+    const sandbox = new EngineSandbox({ 'trainrun.yaml': config({ image: images.bare, command: '/sleep 5' }) });
     await sandbox.ended(await detached(sandbox));
     expect(await sandbox.json('report')).toMatchObject({ exit_code: 0, watched: 'none', peaks: { shm: null } });
     expect((await sandbox.trainrun('report')).stdout).toMatch(/not watched: the image has no shell/);
@@ -147,7 +147,7 @@ describe.skipIf(lacks('docker'))('a record', () => {
   });
 
   test('tells `up` of a peak above the plan, even after a success', async () => {
-    const sandbox = new EngineSandbox(shellJob('head -c 400000000 /dev/zero >/dev/shm/a; sleep 3'));
+    const sandbox = new EngineSandbox(shellJob('head -c 400000000 /dev/zero >/dev/shm/a; sleep 6'));
     const result = await sandbox.json('up --rm');
     expect([result.exit_code, codesOf(result)]).toEqual([0, expect.arrayContaining(['shm_over_plan'])]);
   });

@@ -45,7 +45,7 @@ describe.each(Object.keys(RUNTIMES))('on %s', (runtime) => {
     const values = Object.keys(env)
       .map((name) => `"$${name}"`)
       .join(' ');
-    const script = `printf '[%s]' "$@" ${values} "\${#API_TOKEN}" "$FROM_FILE"; cat "/in x/a" /one.txt; pwd; sleep 2; printf end; exit 7`;
+    const script = `printf '[%s]' "$@" ${values} "\${#API_TOKEN}" "$FROM_FILE"; cat "/in x/a" /one.txt; pwd; sleep 4; printf end; exit 7`;
     const job = {
       command: ['sh', '-c', script, 'sh', ...texts],
       env: { ...env, API_TOKEN: null },

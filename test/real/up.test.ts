@@ -12,7 +12,7 @@ describe.each([
   const sandboxWith = (files, env) => new EngineSandbox(files, env, given[kind]);
 
   it('the limits are in force and verified, and output and exit code pass through', async () => {
-    const script = 'sleep 2; ulimit -Sn; df -k /dev/shm | tail -1 | awk "{ print \\$2 }"; id -u; echo oops >&2; exit 7';
+    const script = 'sleep 5; ulimit -Sn; df -k /dev/shm | tail -1 | awk "{ print \\$2 }"; id -u; echo oops >&2; exit 7';
     const sandbox = sandboxWith(
       shellJob(script, {
         user: '1000',
@@ -81,7 +81,7 @@ describe.each([
   });
 
   it('host IPC starts, and is compared with the free space there', async () => {
-    const sandbox = sandboxWith(shellJob('sleep 1', { ipc: 'host' }));
+    const sandbox = sandboxWith(shellJob('sleep 4', { ipc: 'host' }));
     expect((await sandbox.trainrun('up --rm')).code).toBe(0);
     expect(await sandbox.trainrun('up --rm --sample 900g')).toMatchObject({
       code: 1,
@@ -198,7 +198,7 @@ describe.skipIf(lacks('docker'))('up', () => {
 
   test("builds the image first, and keeps the image's entrypoint", async () => {
     const files = {
-      'sub dir/Dockerfile': `FROM ${images.shell}\nARG WHO\nRUN echo "$WHO" >/who\nENTRYPOINT ["sh", "-c", "sleep 1; cat /who; echo $0"]`,
+      'sub dir/Dockerfile': `FROM ${images.shell}\nARG WHO\nRUN echo "$WHO" >/who\nENTRYPOINT ["sh", "-c", "sleep 5; cat /who; echo $0"]`,
     };
     const sandbox = new EngineSandbox({
       ...files,
@@ -217,7 +217,7 @@ describe.skipIf(lacks('docker'))('up', () => {
   });
 
   test.skipIf(lacks('rig'))('an image with no shell runs unverified, and says why', async () => {
-    const sandbox = new EngineSandbox({ 'trainrun.yaml': config({ image: images.bare, command: '/sleep 2' }) });
+    const sandbox = new EngineSandbox({ 'trainrun.yaml': config({ image: images.bare, command: '/sleep 5' }) });
     expect(await sandbox.trainrun('up --rm')).toMatchObject({
       code: 0,
       stderr: expect.stringContaining('unverified: the image has no shell'),

@@ -111,7 +111,7 @@ test('Podman before 5.4 is named as why a GPU is missing', async () =>
 test('a SIGKILL with RAM full is not blamed on an outsider, whatever OOMKilled says', async () => {
   const engine = { reading: { memory: 2 ** 20 + 1 }, exit: { ExitCode: 137 } };
   expect((await upOn(engine, {}, { line: 'up --force' })).stderr).toMatch(
-    /possibly, .*(RAM|memory)[\s\S]*can miss one/,
+    /possibly, .*(RAM|memory)[\s\S]*can be missed/,
   );
 });
 
