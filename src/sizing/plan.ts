@@ -1,6 +1,6 @@
 import type { Finding } from '../base/finding.js';
 import type { Amounts, Host, Job } from '../config/job.js';
-import { WATCHED } from '../config/job.js';
+import { isCluster, WATCHED } from '../config/job.js';
 import { configAdvice } from './advice/config.js';
 import { savings } from './advice/savings.js';
 import { shortfalls } from './advice/shortfall.js';
@@ -41,7 +41,7 @@ export function needsOf({ limits }: Pick<Plan, 'limits'>): Amounts {
 
 export function onHost(job: Job, host: Host): Job {
   const known = Object.entries(host).filter(([, value]) => value !== undefined);
-  const cluster = job.runtime && job.runtime !== 'docker' ? { platform: job.runtime } : {};
+  const cluster = isCluster(job.runtime) ? { platform: job.runtime } : {};
   return { ...job, host: { ...cluster, ...job.host, ...Object.fromEntries(known) } };
 }
 

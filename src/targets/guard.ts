@@ -1,8 +1,9 @@
 import source from '../../templates/trainrun_guard.py';
 import { type Finding, warning } from '../base/finding.js';
+import type { Mount } from '../config/job.js';
 import { startupCommands } from './python-startup.js';
 import type { ContainerSpec } from './spec.js';
-import type { TargetFormat } from './target.js';
+import { rebasePath, type TargetFormat } from './target.js';
 
 /** How the guard gets into a container that trainrun does not start itself. */
 
@@ -53,6 +54,12 @@ export function guardPath({ env }: ContainerSpec, findings: Finding[]): string {
     ),
   );
   return GUARD_FOLDER;
+}
+
+/** For a target that mounts the guard from `path`. */
+export function guardMounts({ guard }: ContainerSpec, path: string): Mount[] {
+  const source = rebasePath(path, '.');
+  return guard ? GUARD_NAMES.map((name) => ({ source, target: `${GUARD_FOLDER}/${name}`, options: ['ro'] })) : [];
 }
 
 /** Flags of one word each that mount the guard from `path`, and switch it on. */

@@ -5,7 +5,7 @@ import type { Build, Mount } from '../config/job.js';
 import { sourceKind } from '../config/mount.js';
 import { formatPort } from '../config/port.js';
 import { accessFlags, limitFlags } from './flags.js';
-import { GUARD_FOLDER, GUARD_NAMES, switchGuardOn } from './guard.js';
+import { guardMounts, switchGuardOn } from './guard.js';
 import { type Locate, locator, word } from './shell-words.js';
 import type { ContainerSpec } from './spec.js';
 import type { EmitInput, Emitted, TargetFormat } from './target.js';
@@ -25,11 +25,6 @@ export const run: TargetFormat = {
 function emitRun({ job, spec: described, base, toFile, guardFile }: EmitInput): Emitted {
   const findings = [...oneNodeFindings(job, 'docker run'), ...composeOnlyFindings(job, 'docker run')];
   const spec = switchGuardOn(described, findings);
-  const guardMounts = (spec.guard ? GUARD_NAMES : []).map((name) => ({
-    source: rebasePath(guardFile, '.'),
-    target: `${GUARD_FOLDER}/${name}`,
-    options: ['ro'],
-  }));
   const anchored = toFile || !/^(\/|[a-z]:)/i.test(base);
   const locate = locator(base, anchored ? (toFile ? 'here' : 'PWD') : undefined);
   const image = word(requireImage(spec));
@@ -37,7 +32,7 @@ function emitRun({ job, spec: described, base, toFile, guardFile }: EmitInput): 
   const parts = [
     'docker run --init',
     ...[...limitFlags(spec), ...accessFlags(spec)].map((flag) => flag.map(quote).join(' ')),
-    ...[...spec.mounts, ...guardMounts].map((mount) => mountFlag(mount, locate, base)),
+    ...[...spec.mounts, ...guardMounts(spec, guardFile)].map((mount) => mountFlag(mount, locate, base)),
     spec.workdir && `-w ${quote(spec.workdir)}`,
     ...spec.envFiles.map((file) => `--env-file ${locate(file)}`),
     ...assignments(spec.env).map((assignment) => `-e ${quote(assignment)}`),

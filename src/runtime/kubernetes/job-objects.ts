@@ -1,5 +1,4 @@
-import type { Data } from '../../base/data.js';
-import { valueAt } from '../../base/data.js';
+import { type Data, valueAt } from '../../base/data.js';
 import type { Finding } from '../../base/finding.js';
 import { shortHash } from '../../base/hash.js';
 import { parseSize } from '../../base/units.js';

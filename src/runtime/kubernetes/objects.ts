@@ -27,7 +27,6 @@ export interface KubeObject {
     conditions?: { type: string; status: string; reason?: string; message?: string }[];
     containerStatuses?: ContainerStatus[];
     initContainerStatuses?: ContainerStatus[];
-    allocatable?: Record<string, string>;
   };
   /** An event's. */
   message?: string;

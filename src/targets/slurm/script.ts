@@ -1,10 +1,10 @@
 import { quote } from 'shlex';
 import { info } from '../../base/finding.js';
-import { GUARD_FOLDER, GUARD_NAMES } from '../guard.js';
+import { GUARD_FOLDER, GUARD_NAMES, guardMounts } from '../guard.js';
 import { wordsOf } from '../nodes.js';
 import { pathCommand } from '../python-startup.js';
 import { locator } from '../shell-words.js';
-import { type EmitInput, type Emitted, HEADER, isGenerated, rebasePath, type TargetFormat } from '../target.js';
+import { type EmitInput, type Emitted, HEADER, isGenerated, type TargetFormat } from '../target.js';
 import * as parts from './job-parts.js';
 
 export const slurm: TargetFormat = {
@@ -22,9 +22,7 @@ const READ_ENV_FILE = `while IFS= read -r line || [ -n "$line" ]; do case $line 
 function emitSlurm({ job, plan, spec, base, guardFile }: EmitInput): Emitted {
   const container = parts.containerOf(job);
   const locate = locator(base, 'here');
-  const source = rebasePath(guardFile, '.');
-  const guardMounts = GUARD_NAMES.map((name) => ({ source, target: `${GUARD_FOLDER}/${name}`, options: ['ro'] }));
-  const mounts = [...spec.mounts, ...(spec.guard ? guardMounts : [])];
+  const mounts = [...spec.mounts, ...guardMounts(spec, guardFile)];
   const input = { job, plan, spec: { ...spec, mounts }, locate, cpus: Math.ceil(job.cpus ?? plan.limits.cpus.need) };
 
   const linksGuard = spec.guard && container === 'none';
