@@ -9,7 +9,8 @@ const MAX_FILE_BYTES = 8 * MiB;
 export function readIfThere(path: string, maxBytes = MAX_FILE_BYTES): SavedText | undefined {
   let bytes: Buffer | undefined;
   try {
-    const stats = statSync(path);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats) return undefined;
     if (stats.size <= maxBytes && !stats.isCharacterDevice()) bytes = readFileSync(path);
   } catch (caught) {
     if (errorCode(caught) === 'ENOENT') return undefined;

@@ -1,14 +1,15 @@
 import { dockerFlag, isLimitName } from '../sizing/resources.js';
 import { spell } from './quantities.js';
-import type { Format, Repair } from './subject.js';
+import type { Format, Repair, Subject } from './subject.js';
 
 type Key = keyof Repair;
 
 /** How to make a repair by hand, in the file's own spelling. */
-export function adviceFor(repair: Repair, format: Format): string {
+export function adviceFor(repair: Repair, { format, shmAdvice }: Subject): string {
   return (Object.entries(repair) as [Key, number | null][])
     .map(([key, value]) => (value === null ? `remove ${nameOf(key, format)}` : setting(key, value, format)))
-    .join(', and ');
+    .concat(repair.shm && shmAdvice ? shmAdvice : [])
+    .join(', ');
 }
 
 function flagFor(key: Key, value: number): string {
@@ -18,6 +19,11 @@ function flagFor(key: Key, value: number): string {
 function setting(key: Key, value: number, format: Format): string {
   const size = spell(value, format);
   if (format === 'script') return `put ${flagFor(key, value)} before the image's name`;
+  if (format === 'workflow') return `put ${flagFor(key, value)} in the container's options`;
+  if (format === 'slurm')
+    return key === 'memory'
+      ? `set #SBATCH --mem=${size.toUpperCase()}`
+      : `put ulimit -Sn ${value} before the job's command`;
   if (format === 'devcontainer') return `put "${flagFor(key, value).replace(' ', '=')}" in runArgs`;
   if (format === 'compose') {
     return (

@@ -1,215 +1,149 @@
-import { dirname } from 'node:path';
-import type { Edit } from '../base/edits.js';
-import { applyEdits } from '../base/edits.js';
-import { error, type Finding, failure, TrainrunError, warning } from '../base/finding.js';
-import { suggest } from '../base/words.js';
-import type { Job } from '../config/job.js';
+import { type Finding, failure, info, TrainrunError, warning } from '../base/finding.js';
+import { plural, suggest } from '../base/words.js';
 import type { Variables } from '../config/variables.js';
-import { type Plan, plan } from '../sizing/plan.js';
-import { Unfixable } from '../yaml/edit.js';
-import { formatOf, withCompanions } from './discover.js';
-import { composeSubject } from './formats/compose.js';
-import { servicesOf } from './formats/compose-project.js';
-import { readDevcontainer } from './formats/devcontainer.js';
-import { kubernetesSubjects } from './formats/kubernetes.js';
-import { scriptSubjects } from './formats/script.js';
-import { type YamlFile, yamlFile } from './formats/yaml-file.js';
-import { audit } from './rules.js';
-import { trainingSubjects } from './select.js';
-import type { Audit, ReadFile, Repair, Subject } from './subject.js';
+import { audit, type Chosen, type Config } from './audit.js';
+import { isIgnored } from './ignore-comments.js';
+import { assess, isCalled, mayTrain } from './select.js';
+import { ANY_TRAINING } from './signs.js';
+import { type Source, sourcesOf } from './sources.js';
+import { type Audit, type Evidence, type Place, type ReadFile, type Reading, unlessUnreadable } from './subject.js';
 
 export interface CheckOptions {
   files: string[];
-  /** The user named the files, so one that says nothing of training is worth a word. */
-  named: boolean;
+  /** Whether the user named a file, so that it is worth a word if it says nothing of training. */
+  isNamed(file: string): boolean;
+  isExcluded?(file: string): boolean;
+  /** The config that a file is compared with. */
+  configOf(file: string): Config | undefined;
   read: ReadFile;
   env: Variables;
-  job?: Job | undefined;
   service?: string | undefined;
 }
 
+/** `why` says why its container was chosen. */
+export type CheckFinding = Finding & { why?: string };
+
 export interface Checked {
-  subjects: Subject[];
-  findings: Finding[];
+  findings: CheckFinding[];
+  /** The containers that may train. */
+  checked: (Place & Evidence & { name: string; config: string | undefined })[];
+  skipped: { file: string; reason: string }[];
+  /** Files in which a container was found. */
+  files: number;
+  /** Findings that a comment turned off. */
+  ignored: number;
 }
 
 export function check(options: CheckOptions): Checked {
-  const { subjects, findings } = gather(options);
-  const needs = options.job && plan(options.job);
-  return {
-    subjects,
-    findings: [
-      ...findings,
-      ...subjects.flatMap((subject) => audit(subject, needs).map(({ repair: _, ...finding }) => finding)),
-    ],
+  const result: Checked = { findings: [], checked: [], skipped: [], files: 0, ignored: 0 };
+  const [seen, names] = [new Set<string>(), new Set<string>()];
+  // Several projects can reach one file, and several services one line.
+  const isNew = (...key: unknown[]): boolean => seen.size < seen.add(key.join('\n')).size;
+  const report = (finding: CheckFinding, container?: Place): void => {
+    if (options.isExcluded?.(finding.file ?? '') || !isNew(finding.file, finding.line, finding.message)) return;
+    if (isIgnored(finding, options.read, container)) result.ignored++;
+    else result.findings.push(finding);
   };
-}
-
-/** One repair can uncover another, as a larger /dev/shm does a small memory limit. */
-const MOST_ROUNDS = 4;
-
-/** The repaired text of each file that changes, and what is still wrong afterwards. Nothing is written. */
-export function repair(options: CheckOptions): Checked & { texts: Map<string, string> } {
-  const texts = new Map<string, string>();
-  const current = { ...options, read: (path: string) => texts.get(path) ?? options.read(path) };
-  const needs = options.job && plan(options.job);
-  for (let round = 0; round < MOST_ROUNDS; round++) {
-    const edits = new Map<string, Edit[]>();
-    const owners = new Set<string>();
-    for (const subject of gather(current).subjects) {
-      // Two containers of a pod would both add its volumes, so the second waits for the next round.
-      const owner = subject.owner && `${subject.file} ${subject.owner}`;
-      const found = owner && owners.has(owner) ? [] : editsFor(subject, needs);
-      if (owner && found.length > 0) owners.add(owner);
-      for (const [file, more] of found) edits.set(file, (edits.get(file) ?? []).concat(more));
+  for (const source of sourcesOf(options.files, options.read, options.env)) {
+    const { reading, notes, skipped } = open(source, options);
+    for (const note of notes) report(note);
+    if (skipped) result.skipped.push({ file: source.files[0], reason: skipped });
+    if (!reading) continue;
+    if (reading.subjects.length > 0) result.files += source.files.length;
+    for (const { name, owner = name } of options.service ? reading.subjects : []) names.add(name).add(owner);
+    const { chosen } = choose(source, reading, options);
+    for (const { subject, purpose, why, config } of chosen.filter(mayTrain)) {
+      const { file, line, name } = subject;
+      if (isNew(file, line, name) && !options.isExcluded?.(file))
+        result.checked.push({ file, line, name, purpose, why, config: config?.file });
     }
-    for (const [file, some] of edits) texts.set(file, applyEdits(current.read(file) ?? '', some));
-    if (edits.size === 0) break;
+    const audits = chosen.flatMap((one) => audit(one).map(({ repair: _, ...finding }) => ({ finding, ...one })));
+    for (const { finding, why, subject } of audits) report({ ...finding, why }, subject);
+    if (
+      !chosen.some(mayTrain) &&
+      audits.length === 0 &&
+      !skipped &&
+      !options.service &&
+      source.files.some(options.isNamed)
+    ) {
+      const fix = reading.subjects.length > 0 ? 'if one does, choose it with --service' : '';
+      report({ ...info('no_service', 'no container here looks as if it trains', fix), file: source.files[0], line: 1 });
+    }
   }
-  const checked = check(current);
-  return { ...checked, texts };
+  if (options.service && !names.has(options.service)) {
+    const fix = names.size > 0 ? suggest(options.service, [...names].slice(0, 40)) : 'name a file that has one';
+    throw failure('usage', `no service is called ${options.service}`, fix);
+  }
+  return { ...result, findings: withOneNofile(result.findings) };
 }
 
-/** Repairs that would touch a shared anchor are left out, and the others still made. */
-function editsFor(subject: Subject, needs: Plan | undefined): [string, Edit[]][] {
-  const tryFix = (wanted: Repair): [string, Edit[]][] | undefined => {
-    try {
-      return subject.fixEdits?.(wanted);
-    } catch (caught) {
-      if (caught instanceof Unfixable) return undefined;
-      throw caught;
-    }
-  };
-  const repairs = audit(subject, needs).flatMap((found: Audit) =>
-    found.repair && tryFix(found.repair) ? found.repair : [],
+/** The containers of a source to audit, and all that may train. */
+export function choose(source: Source, reading: Reading, options: CheckOptions): { chosen: Chosen[]; alike: Chosen[] } {
+  const { read, service } = options;
+  const named = source.files.some(options.isNamed);
+  // A project can include files that are nearer to another config.
+  const byConfig = new Map<Config | undefined, Reading['subjects']>();
+  for (const subject of reading.subjects) {
+    const config = options.configOf(subject.file);
+    byConfig
+      .set(config, byConfig.get(config) ?? [])
+      .get(config)
+      ?.push(subject);
+  }
+  const all = [...byConfig].flatMap(([config, subjects]) =>
+    assess({ ...reading, subjects }, { read, named, config, service }),
   );
-  const largest = repairs.flatMap((one) => Object.entries(one)).sort(([, a], [, b]) => (a ?? 0) - (b ?? 0));
-  return (repairs.length > 0 ? (tryFix(Object.fromEntries(largest)) ?? []) : []).filter(
-    ([, edits]) => edits.length > 0,
-  );
+  const isChosen = ({ subject, purpose }: Chosen): boolean =>
+    service ? isCalled(subject, service) : purpose !== 'other' && (named || purpose !== 'unknown');
+  return { chosen: all.filter(isChosen), alike: all.filter(mayTrain) };
 }
 
-interface Group {
-  file: string;
-  subjects: Subject[];
-  /** The service that the file itself points to. */
-  chosen?: string;
+interface Opened {
+  reading?: Reading | undefined;
+  notes: Audit[];
+  /** Why some or all of it was not judged. */
+  skipped?: string | undefined;
 }
 
-function gather(options: CheckOptions): Checked {
-  const { named, job, service } = options;
-  const findings: Finding[] = [];
-  const groups = groupsOf(options, findings);
-  const all = groups.flatMap((group) => group.subjects);
-  const isCalled = (name: string) => (subject: Subject) => subject.name === name || subject.owner === name;
-  if (service && !all.some(isCalled(service))) {
-    throw failure(
-      'usage',
-      `no service is called ${service}`,
-      all.length > 0 ? suggest(service, [...new Set(all.map(({ name }) => name))]) : 'name a file that has one',
-    );
-  }
-  const chosen = groups.flatMap(({ file, subjects, chosen: own }) => {
-    const name = service ?? own;
-    const found = name
-      ? subjects.filter(isCalled(name))
-      : trainingSubjects(subjects, job, named || subjects[0]?.format !== 'script');
-    if (found.length === 0 && !service && (named || subjects[0]?.format === 'compose')) {
-      findings.push({
-        ...warning(
-          'no_service',
-          'nothing here looks like a training container',
-          subjects.length > 0 ? 'choose one with --service' : '',
-        ),
-        file,
-        line: 1,
-      });
+/** What cannot be judged is always listed. It is a finding only where it was named, or may hide a training job. */
+function open(source: Source, { isNamed, read }: CheckOptions): Opened {
+  const [file] = source.files;
+  const named = source.files.some(isNamed);
+  const matters = (): boolean => named || ANY_TRAINING.test(unlessUnreadable(() => read(file)) ?? '');
+  try {
+    const reading = source.read();
+    if (!reading && !named) return { notes: [] };
+    if (!reading) {
+      const message = 'this is no Compose file, manifest, dev container, workflow or script that starts a container';
+      return { notes: [{ ...warning('unknown_format', message, ''), file, line: 1 }], skipped: 'an unknown format' };
     }
-    return found;
-  });
-  return {
-    subjects: [
-      ...new Map(chosen.map((subject) => [`${subject.file}:${subject.line}:${subject.name}`, subject])).values(),
-    ],
-    findings,
-  };
-}
-
-function groupsOf({ files, named, read, env }: CheckOptions, findings: Finding[]): Group[] {
-  const groups: Group[] = [];
-  const projects: YamlFile[][] = [];
-  const load = (file: string): YamlFile => yamlFile(file, read(file) ?? missing(file));
-  const composeGroup = (sources: YamlFile[]): Group => ({
-    file: sources[0]?.file ?? '',
-    subjects: servicesOf(sources, read, env).map(composeSubject),
-  });
-
-  // Files with Compose's own names come first, so that the others can be overrides of them.
-  const isDefault = (file: string): boolean => /(^|[/\\])(docker-)?compose\.ya?ml$/.test(file);
-  for (const file of named ? files : files.toSorted((a, b) => Number(isDefault(b)) - Number(isDefault(a)))) {
-    let format: ReturnType<typeof formatOf>;
-    try {
-      const text = read(file) ?? missing(file);
-      format = formatOf(file, text);
-      if (format === 'script') groups.push({ file, subjects: scriptSubjects(file, text) });
-      if (format === 'kubernetes') groups.push({ file, subjects: kubernetesSubjects(refuseTemplate(file, text)) });
-      if (format === 'devcontainer') {
-        const found = readDevcontainer(file, text);
-        groups.push(
-          'subject' in found
-            ? { file, subjects: [found.subject] }
-            : { ...composeGroup(found.composeFiles.map(load)), chosen: found.service },
-        );
-      }
-      if (format === 'compose' && !projects.flat().some((source) => source.file === file)) {
-        const sources = withCompanions(file, read).map(load);
-        const base = projects.findLast(([first]) => dirname(first?.file ?? '') === dirname(file));
-        const isOverride =
-          /override/.test(file) ||
-          servicesOf(sources, read, env).some((one) => !one.find('image') && !one.find('build'));
-        if (base && isOverride && sources.length === 1) base.push(...sources);
-        else projects.push(sources);
-      }
-      if (!format && named) {
-        yamlFile(file, /\.ya?ml$/.test(file) ? text : '');
-        findings.push({
-          ...warning(
-            'unknown_format',
-            'this is not a Compose file, a manifest, a devcontainer.json or a script that runs docker',
-            '',
-          ),
-          file,
-          line: 1,
-        });
-      }
-    } catch (caught) {
-      if (!(caught instanceof TrainrunError) || named) throw caught;
-      if (format)
-        findings.push(
-          ...caught.findings.map((finding) =>
-            format === 'compose' ? finding : { ...finding, severity: 'warning' as const },
-          ),
-        );
-    }
-  }
-  return [...projects.map(composeGroup), ...groups];
-}
-
-function refuseTemplate(file: string, text: string): YamlFile {
-  if (!/^\s*\{\{|:\s\{\{/m.test(text)) return yamlFile(file, text);
-  throw new TrainrunError([
-    {
-      ...error(
-        'template',
-        'this is a template, so its values cannot be known',
-        'render it first, as with helm template, and check the result',
+    const unread = reading.unread ?? [];
+    const notes = (unread.length > 0 && matters() ? unread : []).map(({ kind, ...place }) => ({
+      ...warning(
+        'unknown_kind',
+        `a ${kind} is not read, so its containers were not checked`,
+        'check the pods that it makes: kubectl get pod NAME -o yaml | trainrun check -',
       ),
-      file,
-      line: 1,
-    },
-  ]);
+      ...place,
+    }));
+    const kinds = [...new Set(unread.map(({ kind }) => kind))].join(', ');
+    return { reading, notes, skipped: kinds ? `${kinds} is not read` : undefined };
+  } catch (caught) {
+    if (!(caught instanceof TrainrunError)) throw caught;
+    const [first] = caught.findings;
+    const severity = named && first?.code !== 'template' ? 'error' : 'warning';
+    return {
+      notes: matters() ? caught.findings.map((finding) => ({ file, ...finding, severity })) : [],
+      skipped: first?.code === 'template' ? 'a template' : first?.message,
+    };
+  }
 }
 
-function missing(file: string): never {
-  throw failure('file', `there is no file ${file}`, 'check the path');
+/** Few set nofile, and most get away with it, so one mention stands for all. */
+function withOneNofile(findings: CheckFinding[]): CheckFinding[] {
+  const isMention = ({ code, severity }: Finding): boolean => code === 'nofile' && severity !== 'error';
+  const [first, ...others] = findings.filter(isMention);
+  if (!first || others.length === 0) return findings;
+  const message = `${first.message}. The same goes for ${plural(others.length, 'more container')}`;
+  return findings.flatMap((one) => (one === first ? { ...one, message } : isMention(one) ? [] : one));
 }

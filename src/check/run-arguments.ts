@@ -29,11 +29,13 @@ export function subjectOfRun(given: Argument[], place: Place, format: Format): S
   const rest = given.toReversed();
   for (let argument = rest.pop(); argument; argument = rest.pop()) {
     const { text, source } = argument;
+    const isOptional = /^"?\$\{\w+:?\+/.test(source);
+    if (text === '' || (isOptional && !/shm|ipc|ulimit/.test(source))) continue;
     if (!text.startsWith('-')) {
-      const hidesFlags =
-        /^\0+$/.test(text) && (format === 'devcontainer' || (rest.length > 0 && !/image|img|tag/i.test(source)));
+      const hasImage = format === 'script';
+      const hidesFlags = /^\0+$/.test(text) && !(hasImage && isImage(source, rest.at(-1)?.text));
       if (hidesFlags) subject.hidden = source;
-      if (hidesFlags || format === 'devcontainer') continue;
+      if (hidesFlags || !hasImage) continue;
       subject.image = text.includes(UNKNOWN) ? source : text;
       break;
     }
@@ -67,13 +69,23 @@ export function subjectOfRun(given: Argument[], place: Place, format: Format): S
   return subject;
 }
 
+/** Whether a variable that stands where flags may is the image, going by its name and by what follows it. */
+function isImage(source: string, next: string | undefined): boolean {
+  if (/arg|opt|flag|param|mount|\+|\[[@*]\]|\$\{?[@*]/i.test(source)) return false;
+  if (next === undefined || /image|img|tag/i.test(source)) return true;
+  return /^(\/\S+|\.\/\S+|python[\d.]*|(ba|z)?sh|torchrun|accelerate|deepspeed|jupyter|sleep|tail)$/.test(next);
+}
+
 function apply(subject: Subject, flag: string, value: Place & { text: string }): void {
   const { text } = value;
-  const known = (part: string | undefined): Setting => ({ ...value, text: part?.includes(UNKNOWN) ? undefined : part });
+  const known = (part: string | undefined): Setting => ({
+    ...value,
+    text: part === '' || part?.includes(UNKNOWN) ? undefined : part,
+  });
   if (flag === '--shm-size') subject.shm = known(text);
   if (flag === '--memory') subject.memory = known(text);
   if (flag === '--pids-limit') subject.pids = known(text);
-  if (flag === '--name' && !text.includes(UNKNOWN)) subject.name = text;
+  if (flag === '--name' && text !== '' && !text.includes(UNKNOWN)) subject.name = text;
   if (flag === '--gpus' || (/^--(runtime|device)$/.test(flag) && /nvidia|kfd|\/gpu=/.test(text))) subject.gpus = true;
   if (flag === '--sysctl' && text.startsWith('vm.max_map_count')) subject.mapsSysctl = value;
   if (flag === '--ipc' && text.includes(UNKNOWN)) subject.unknownIpc = value;

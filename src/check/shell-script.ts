@@ -90,9 +90,9 @@ class Lexer {
     }
     if (this.at === offset) this.at++;
     const source = this.script.slice(offset, this.at);
-    return parts
-      .filter((text) => text !== '' || (everQuoted && !source.includes('[@]')))
-      .map((text) => ({ text, source, offset }));
+    // A variable that is empty here is often set by the user, so it keeps its place as an empty word.
+    const kept = everQuoted ? parts : parts.filter(Boolean);
+    return (kept.length === 0 && source.startsWith('$') ? [''] : kept).map((text) => ({ text, source, offset }));
   }
 
   private expansion(depth: number): string[] {

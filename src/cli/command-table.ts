@@ -195,14 +195,18 @@ export const COMMANDS: CommandSpec[] = [
     load: async () => (await import('./commands/diagnose.js')).diagnoseCommand,
   },
   {
-    usage: 'check [file...]',
-    summary: 'audit Compose files, manifests and scripts',
+    usage: 'check [path...]',
+    summary: 'audit the container files of a repository',
     about:
-      'Audits Compose files, Kubernetes manifests, devcontainer.json and the docker run commands in scripts. With a trainrun.yaml, it compares them with the plan.',
-    examples: ['trainrun check', 'trainrun check --fix compose.yaml k8s/job.yaml'],
+      'Finds the containers that train in Compose files, manifests, dev containers, workflows, scripts and READMEs, and audits their limits. Takes files, folders, or - for standard input.',
+    examples: ['trainrun check', 'trainrun check --fix --dry-run k8s/', 'helm template chart | trainrun check -'],
     flags: [
       ['--fix', 'repair Compose files and manifests in place'],
+      ['--dry-run', 'show the diff of --fix, and write nothing'],
       ['--service <name>', 'the service or container that trains'],
+      ['--exclude <glob>', 'paths to leave out, as in .gitignore', true],
+      ['--fail-on <severity>', 'error (the default) or warning'],
+      ['--format <format>', 'text (the default), json, sarif or github'],
     ],
     load: async () => (await import('./commands/check.js')).checkCommand,
   },

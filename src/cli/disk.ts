@@ -6,20 +6,27 @@ import type { ReadFile } from '../check/subject.js';
 import type { Context } from './context.js';
 import { unifiedDiff } from './output/diff.js';
 
-/** Reads each file once, and saves it again in the encoding that it came in. */
+/** Past this much, with a little for each name, what was read is forgotten. */
+const MOST_KEPT = 8e6;
+
+/** Reads files, and saves them again in the encoding that they came in. */
 export class Disk {
   private readonly files = new Map<string, SavedText | undefined>();
+  private readonly pinned = new Map<string, SavedText>();
+  private kept = 0;
 
   constructor(private readonly context: Context) {}
 
-  readonly read: ReadFile = (file) => {
-    if (!this.files.has(file)) this.files.set(file, readIfThere(resolve(this.context.cwd, file)));
-    return this.files.get(file)?.text;
-  };
+  readonly read: ReadFile = (file) => this.saved(file)?.text;
+
+  /** Gives a name to text that is in no file. */
+  pin(name: string, saved: SavedText): void {
+    this.pinned.set(name, saved);
+  }
 
   changes(texts: Map<string, string>): (FileWrite & { file: string; diff: string })[] {
     return [...texts].flatMap(([file, text]) => {
-      const saved = this.files.get(file);
+      const saved = this.saved(file);
       if (!saved || saved.text === text) return [];
       return {
         file,
@@ -28,5 +35,17 @@ export class Disk {
         diff: unifiedDiff(file, saved.text, text),
       };
     });
+  }
+
+  private saved(file: string): SavedText | undefined {
+    if (this.pinned.has(file) || this.files.has(file)) return this.pinned.get(file) ?? this.files.get(file);
+    if (this.kept > MOST_KEPT) {
+      this.files.clear();
+      this.kept = 0;
+    }
+    const saved = readIfThere(resolve(this.context.cwd, file));
+    this.files.set(file, saved);
+    this.kept += 200 + (saved?.text.length ?? 0);
+    return saved;
   }
 }

@@ -4,7 +4,7 @@ import { EXIT, error, errorCode, messageOf, TrainrunError } from '../base/findin
 import type { Context } from './context.js';
 import { OutputClosed } from './output/output.js';
 import { Terminal } from './output/terminal.js';
-import { runProgram } from './program.js';
+import { asksForJson, runProgram } from './program.js';
 
 /** Runs one command line and resolves to its exit code. `root` is the package's folder. */
 export function main(argv: string[], root: string): Promise<number> {
@@ -30,7 +30,7 @@ async function run(argv: string[], root: string): Promise<number> {
     if (caught instanceof OutputClosed && errorCode(caught.cause) === 'EPIPE') return EXIT.closedPipe;
     const { findings, exitCode } = asFailure(caught, Boolean(env.TRAINRUN_DEBUG));
     terminal.report(findings);
-    if (own.includes('--json') && !(caught instanceof OutputClosed)) terminal.json({ findings });
+    if (asksForJson(own) && !(caught instanceof OutputClosed)) terminal.json({ findings });
     return exitCode;
   }
 }

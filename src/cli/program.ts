@@ -25,10 +25,14 @@ export async function runProgram(context: Context, words: string[]): Promise<num
     if (!(caught instanceof CommanderError)) throw caught;
     if (caught.exitCode === 0) return EXIT.ok;
     // commander has said it already, on standard error.
-    if (words.includes('--json'))
+    if (asksForJson(words))
       context.terminal.json({ findings: [error('usage', caught.message.replace(/^error: /, ''), 'see --help')] });
     return EXIT.usage;
   }
+}
+
+export function asksForJson(words: string[]): boolean {
+  return words.some((word, at) => /^--(format=)?json$/.test(word) || (word === 'json' && words[at - 1] === '--format'));
 }
 
 function buildProgram(context: Context, first: string | undefined, finished: (exitCode: number) => void): Command {

@@ -83,6 +83,7 @@ export function resolveSpec(
       env,
       privateEnv,
       envFiles: [],
+      envFilePaths: spec.envFiles.map(absolute),
       user: spec.user && expandVariables(spec.user, variables),
     },
     findings,

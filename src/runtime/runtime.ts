@@ -150,6 +150,8 @@ export interface ResolvedSpec extends ContainerSpec {
   mounts: ResolvedMount[];
   /** Variables whose values are not in the config, and must reach no file. */
   privateEnv: string[];
+  /** The files that some of them came from. */
+  envFilePaths: string[];
 }
 
 export interface ResolvedMount extends Mount {

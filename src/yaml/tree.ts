@@ -11,6 +11,7 @@ import {
 } from 'js-yaml';
 import type { Path } from '../base/data.js';
 import { error, TrainrunError } from '../base/finding.js';
+import { withLooseIndentation } from './loose-indentation.js';
 
 /** YAML with the place of every node, for messages with line numbers and for edits that leave the rest alone. */
 export type YamlNode = YamlScalar | YamlList | YamlMap | YamlAlias;
@@ -51,9 +52,12 @@ const MAX_DEPTH = 64;
 /** Aliases may stand for this many nodes, plus 50 for each node that is written out. */
 const FREE_EXPANSION = 100_000;
 
-export function parseYaml(text: string, file: string): YamlNode[] {
+/** `likeGo` also takes what the parser in Compose or kubectl does: loosely indented brackets, and a key given twice. */
+export function parseYaml(text: string, file: string, { likeGo = false } = {}): YamlNode[] {
+  const parse = (source: string): YamlNode[] =>
+    buildDocuments(source, parseEvents(source, { maxDepth: MAX_DEPTH }), likeGo);
   try {
-    return buildDocuments(text, parseEvents(text, { maxDepth: MAX_DEPTH }));
+    return likeGo ? withLooseIndentation(text, parse) : parse(text);
   } catch (caught) {
     if (!(caught instanceof YAMLException)) throw caught;
     const line = (caught.mark?.line ?? 0) + 1;
@@ -132,7 +136,7 @@ interface Open {
   key?: YamlScalar | undefined;
 }
 
-function buildDocuments(text: string, events: Event[]): YamlNode[] {
+function buildDocuments(text: string, events: Event[], lastKeyWins: boolean): YamlNode[] {
   const documents: YamlNode[] = [];
   const anchors = new Map<string, { node: Exclude<YamlNode, YamlAlias>; size: number }>();
   const open: Open[] = [];
@@ -155,7 +159,8 @@ function buildDocuments(text: string, events: Event[]): YamlNode[] {
     } else if (node.kind !== 'scalar') {
       refuse(node, 'a key must be a plain name');
     } else {
-      if (parent.keys.has(node.text) && node.text !== '<<') refuse(node, `the key ${node.text} appears twice`);
+      if (parent.keys.has(node.text) && node.text !== '<<' && !lastKeyWins)
+        refuse(node, `the key ${node.text} appears twice`);
       parent.keys.add(node.text);
       parent.key = node;
     }

@@ -1,7 +1,9 @@
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { check, repair } from '../../src/check/check.js';
+import { check } from '../../src/check/check.js';
+import { repair } from '../../src/check/repair.js';
 import { plan } from '../../src/index.js';
+import { request } from '../support/check.js';
 import { GiB, jobWith, MiB } from '../support/jobs.js';
 
 const JOB = jobWith({ rdma: true, model_memory: '2g' }, { num_workers: 8, sample: { x: { size: '8k', count: 100 } } });
@@ -18,13 +20,7 @@ function requestFor(limits, job) {
     ulimits: { nofile, memlock },
   };
   const text = JSON.stringify({ services: { train: service } }, null, 2);
-  return {
-    files: ['compose.yaml'],
-    named: true,
-    read: (path) => (path === 'compose.yaml' ? text : undefined),
-    env: {},
-    job,
-  };
+  return request({ 'compose.yaml': text }, { job });
 }
 const codesFor = (limits, job) => check(requestFor(limits, job)).findings.map(({ code }) => code);
 
@@ -46,5 +42,5 @@ test.each([
   [{ shm: '32Gi' }, { shm_size: '32g' }],
   [{ nofile: { soft: 500_000, hard: 4096 } }, { ulimits: { nofile: { soft: 500_000, hard: 500_000 } } }],
 ])('a fix for %j gives no less than was meant', (limits, service) =>
-  expect(load([...repair(requestFor(limits, JOB)).texts][0][1]).services.train).toMatchObject(service),
+  expect(load([...repair(requestFor(limits, JOB))][0][1]).services.train).toMatchObject(service),
 );

@@ -1,21 +1,13 @@
 import fc from 'fast-check';
 import { CORE_SCHEMA, load, loadAll, mergeTag } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { check, repair } from '../../src/check/check.js';
+import { check } from '../../src/check/check.js';
 import { emit } from '../../src/index.js';
+import { fixed, found, request } from '../support/check.js';
 import { composeLayouts } from '../support/compose-layouts.js';
 import { jobWith } from '../support/jobs.js';
 
 const JOB = jobWith({ image: 'pytorch/pytorch', model_memory: '2g' }, { batch_size: 256, num_workers: 8 });
-const request = (files, more) => ({
-  files: Object.keys(files).filter((name) => name !== '.env'),
-  named: true,
-  read: (path) => files[path],
-  env: {},
-  ...more,
-});
-const found = (files, more) => check(request(files, more)).findings.map(({ code, line }) => `${code}:${line}`);
-const fixed = (files, more) => ({ ...files, ...Object.fromEntries(repair(request(files, more)).texts) });
 
 const NOFILE = '    ulimits: { nofile: 65536 }\n';
 const compose = (lines, rest = NOFILE) => ({
@@ -59,7 +51,7 @@ describe('Compose', () => {
   ])('%j', (lines, expected) => {
     expect(found(compose(lines), { job: JOB })).toEqual(expected);
     expect(found(fixed(compose(lines), { job: JOB }), { job: JOB })).toEqual(
-      expected.filter((code) => code.startsWith('unknown')),
+      expected.filter((code) => /^(unknown|memory)/.test(code)),
     );
   });
 
@@ -85,7 +77,7 @@ describe('Compose', () => {
 
   test('the service is found by image, name or GPUs, or chosen', () => {
     const names = (services, more) =>
-      check(request({ 'compose.yaml': JSON.stringify({ services }) }, more)).subjects.map(({ name }) => name);
+      check(request({ 'compose.yaml': JSON.stringify({ services }) }, more)).checked.map(({ name }) => name);
     const others = {
       db: { image: 'postgres' },
       web: { image: 'acme/web' },
@@ -94,7 +86,7 @@ describe('Compose', () => {
     expect(names({ ...others, a: { image: 'x', gpus: 'all' }, trainer: { build: '.' } })).toEqual(['a', 'trainer']);
     expect(
       names({ ...others, a: { image: 'mine' }, b: { image: 'x', gpus: 'all' } }, { job: jobWith({ image: 'mine' }) }),
-    ).toEqual(['a']);
+    ).toEqual(['a', 'b']);
     expect([names(others, { service: 'db' }), names({ db: others.db })]).toEqual([['db'], []]);
   });
 
@@ -116,14 +108,14 @@ describe('Compose', () => {
       ...compose('shm_size: 8g'),
       'compose.override.yaml': 'services:\n  app:\n    shm_size: !reset null\n',
     };
-    expect([found(reset), found(fixed(reset))]).toEqual([['shm:4'], []]);
+    expect([found(reset), found(fixed(reset, { job: JOB }))]).toEqual([['shm:4'], []]);
     const extending = {
       'compose.yaml': 'services:\n  train:\n    extends: { file: base.yaml, service: b }\n',
       'base.yaml': `services:\n  b:\n    shm_size: 1g\n${NOFILE}`,
     };
-    expect(repair({ ...request(extending, { job: JOB }), files: ['compose.yaml'] })).toMatchObject({
-      findings: [],
-      texts: new Map([['compose.yaml', `${extending['compose.yaml']}    shm_size: 4g\n`]]),
+    expect(fixed(extending, { job: JOB })).toEqual({
+      ...extending,
+      'compose.yaml': `${extending['compose.yaml']}    shm_size: 4g\n`,
     });
   });
 
@@ -138,7 +130,8 @@ describe('Compose', () => {
 
   test('a service that others are made from is left for the user', () => {
     const files = { 'compose.yaml': 'services:\n  train: &base\n    image: x\n  web:\n    <<: *base\n' };
-    expect([fixed(files), found(files)]).toEqual([files, ['shm:2', 'nofile:2']]);
+    const job = { ...JOB, name: 'train' };
+    expect([fixed(files, { job }), found(files, { job })]).toEqual([files, ['shm:2', 'nofile:2']]);
   });
 
   test('over varied layouts, a fix is right, touches nothing else, and is made once', () => {
@@ -194,7 +187,8 @@ describe('Kubernetes', () => {
     ],
   ])('%j %j', (container, spec, expected) => {
     const after = fixed(pod(container, spec), { job: JOB });
-    expect([errors(pod(container, spec)), errors(after), fixed(after, { job: JOB })]).toEqual([expected, [], after]);
+    const left = expected.filter((code) => code.includes('memory'));
+    expect([errors(pod(container, spec)), errors(after), fixed(after, { job: JOB })]).toEqual([expected, left, after]);
     expect(loadAll(after['job.yaml'])[1].spec.template.spec.containers[0]).toEqual({ name: 'proxy', image: 'nginx' });
   });
 
@@ -207,6 +201,7 @@ describe('Kubernetes', () => {
 });
 
 describe('scripts', () => {
+  const SMALL = jobWith({ image: 'img' });
   const OK = '--shm-size 8g --ulimit nofile=65536';
   test.each([
     [`docker run ${OK} img`, []],
@@ -227,13 +222,15 @@ describe('scripts', () => {
     [`A=(\n --shm-size 8g # room\n)\nA+=(--ulimit nofile=65536)\ndocker run "\${A[@]}" img`, []],
     ['docker run --ulimit nofile=65536 --shm-size ${S:-64m} img', ['shm:1']],
     ['docker run --ulimit nofile=65536 --shm-size $1 img', ['unknown_value:1']],
-    ['docker run $FLAGS img', ['unknown_value:1', 'unknown_value:1']],
+    ['docker run $FLAGS img', ['unknown_value:1']],
+    [`N="\${1:-}"\nM=\ndocker run --name $M ${OK} \${P:+-e P="$P"} -v a:/a img`, []],
+    ['docker run --ulimit nofile=65536 "$CONT" python a.py', ['shm:1']],
     ['docker run $(trainrun emit flags) img', []],
     [
       `# docker run a\necho docker run b\ncat <<EOF\ndocker run c\nEOF\ndocker run -d postgres; docker run ${OK} img 2>&1 | tee log`,
       [],
     ],
-  ])('%j', (script, expected) => expect(found({ 'run.sh': script })).toEqual(expected));
+  ])('%j', (script, expected) => expect(found({ 'run.sh': script }, { job: SMALL })).toEqual(expected));
 
   test('any text is read without a fault', () => {
     const piece = fc.constantFrom(
@@ -268,7 +265,9 @@ describe('scripts', () => {
       ),
       { numRuns: 3000 },
     );
-    expect(found({ 'a.sh': `A=xx\n${'A=$A$A\n'.repeat(99)}${'$('.repeat(50_000)}` })).toEqual(['no_service:1']);
+    expect(found({ 'a.sh': `# docker\nA=xx\n${'A=$A$A\n'.repeat(99)}${'$('.repeat(50_000)}` })).toEqual([
+      'no_service:1',
+    ]);
   });
 });
 
@@ -280,7 +279,7 @@ test('devcontainer.json, by itself or through Compose', () => {
   ).toEqual(['wrong_unit:4']);
   const files = {
     '.devcontainer/devcontainer.json': '{ "dockerComposeFile": "../c.yaml", "service": "dev" }',
-    'c.yaml': `services:\n  dev:\n${NOFILE}  x: {}\n`,
+    'c.yaml': `services:\n  dev:\n    gpus: all\n    build: .\n${NOFILE}  x: { image: x, gpus: all }\n`,
   };
   expect(check({ ...request(files), files: ['.devcontainer/devcontainer.json'] }).findings).toMatchObject([
     { code: 'shm', file: 'c.yaml', line: 2 },
@@ -292,11 +291,12 @@ test.each([
   ['run', 'run.sh'],
   ['kubernetes', 'job.yaml'],
   ['devcontainer', 'devcontainer.json'],
+  ['slurm', 'job.sbatch'],
 ])('what emit %s writes passes', (target, file) => {
   const job = jobWith(
     { command: 'python train.py', rdma: true, mounts: ['.:/w'] },
     { collate: 'list', batch_size: 256 },
   );
-  const { subjects, findings } = check(request({ [file]: emit(target, job, { toFile: true }).text }, { job }));
-  expect([subjects.length, findings]).toEqual([1, []]);
+  const { checked, findings } = check(request({ [file]: emit(target, job, { toFile: true }).text }, { job }));
+  expect([checked.length, findings]).toEqual([1, []]);
 });

@@ -229,7 +229,7 @@ describe('check', () => {
   test("the diff hides a neighbouring line's secret", async () => {
     const sandbox = new Sandbox({
       'compose.yaml':
-        'services:\n  train:\n    environment:\n      DB_PASSWORD: hunter2\n      URL: "pg://me:hunter2@db"\n',
+        'services:\n  train:\n    image: pytorch/pytorch\n    environment:\n      DB_PASSWORD: hunter2\n      URL: "pg://me:hunter2@db"\n',
     });
     const { stdout } = await sandbox.trainrun('check --fix');
     expect([

@@ -20,9 +20,14 @@ describe.skipIf(lacks('kubectl'))('on Kubernetes', () => {
       'sub/.gitignore': '!b.log',
       'sub/b.log': '',
       '.git/a': '',
+      'keys.env': 'A=secret',
       big,
     };
-    const sandbox = project('find . -type f | sort; wc -c <big', { mounts: ['.:/w'], workdir: '/w' }, files);
+    const sandbox = project(
+      'find . -type f | sort; wc -c <big',
+      { mounts: ['.:/w'], workdir: '/w', env_file: '~/project/keys.env' },
+      files,
+    );
     const { stdout, stderr } = await sandbox.trainrun('up --rm');
     const sent = ['.dockerignore', '.gitignore', 'big', 'sub/.gitignore', 'sub/b.log', 'sub/cache', 'trainrun.yaml'];
     expect(stdout).toBe(`${sent.map((name) => `./${name}\n`).join('')}${big.length}\n`);

@@ -21,6 +21,10 @@ export const CONFIGS = [
   config({ start_method: 'spawn', sharing_strategy: 'file_system', dataset: { cache: 'ram', size: '3g' } }),
   config({ epochs: 3, dataset: { samples: 9000 } }, { collate: 'list', keep: { batches: 9, across_epochs: true } }),
   config({ overlap: false, loaders: { a: { ...LOADER, collate: 'custom' }, b: { ...LOADER, num_workers: 0 } } }),
+  config({ guard: true, cpus: 6, platform: 'linux/amd64', extra: { shm: '670m', nofile: 320 } }),
+  config({ loaders: undefined, extra: { shm: '1g' }, docker: { runtime: 'nvidia' } }),
+  config({ runtime: 'kubernetes', mounts: ['./d:/d'], kubernetes: { namespace: 'lab', claims: { './d': 'data' } } }),
+  config({ runtime: 'slurm', gpus: 2, slurm: { partition: 'gpu', time: '24:00:00', container: 'pyxis' } }),
 ];
 
 const OWN_COMPOSE = 'services:\n  train:\n    image: pytorch/pytorch\n    command: python train.py\n';
@@ -72,7 +76,14 @@ export const ENGINE_SESSION = {
     ...['up --json --dry-run', 'up --json -d', 'up --json -d', 'ps --json', 'verify --json', 'top --json --once'],
     ...['logs --json --tail 1', 'exec --json -- false', 'up --json --name main -- true', 'logs --json nonesuch'],
     ['up', '--json', '--name', 'a', '--', 'sh', '-c', FAILS],
-    ...['diagnose --json --container a', 'verify --json a', 'up --json --name a -- true'],
+    ...[
+      'diagnose --json --container a',
+      'verify --json a',
+      'report --json a',
+      'ps --json --all',
+      'wait --json a',
+      'up --json --name a -- true',
+    ],
     ...['up --force --rm --name a -- true', 'down --json', 'down --json --all'],
     ['measure', '--json', '--image', 'trainrun-test/torch-old', '--', 'python', '-c', LOADS],
   ],

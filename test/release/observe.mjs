@@ -4,15 +4,12 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 
-const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer'];
+const TARGETS = ['flags', 'run', 'compose', 'kubernetes', 'devcontainer', 'slurm'];
 
 /** Each command's flags, as its help spells them. */
 export async function flagsOf(root) {
   const help = async (...words) => (await trainrun(root, [...words, '--help'], {})).stdout;
-  const commands = (await help())
-    .split('Commands:')[1]
-    .split('Examples:')[0]
-    .match(/^ {2}[a-z]+/gm);
+  const commands = (await help()).split('Examples:')[0].match(/^ {2}[a-z]+/gm);
   const flags = {};
   for (const command of commands.map((word) => word.trim()).filter((word) => word !== 'help'))
     flags[command] = (await help(command)).match(/(?<=^ {2})(-\w, )?--[\w-]+( <)?/gm);
@@ -22,7 +19,8 @@ export async function flagsOf(root) {
 /** What the library makes of a config. */
 export function emittedFor({ parseJob, plan, emit, containerSpec }, text) {
   const job = parseJob(text);
-  const files = TARGETS.flatMap((target) => [
+  // Slurm builds no image.
+  const files = TARGETS.filter((target) => target !== 'slurm' || job.image).flatMap((target) => [
     [target, emit(target, job).text],
     [`${target} in a subfolder`, emit(target, job, { base: '..', toFile: true }).text],
   ]);

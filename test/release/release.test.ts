@@ -33,7 +33,7 @@ async function expectTheSame(session, engine) {
   ).toMatchObject(session.results.map(({ fields: _, ...rest }) => ({ ...rest, lost: [] })));
 }
 
-describe.each(RELEASES)('the release %s', (_, release) => {
+describe.each(RELEASES)('the release %s', (name, release) => {
   test('keeps its commands and flags', async () => {
     const flags = await flagsOf(ROOT);
     for (const [command, then] of Object.entries(release.flags))
@@ -48,7 +48,8 @@ describe.each(RELEASES)('the release %s', (_, release) => {
     expect(now).toMatchObject(
       JSON.parse(JSON.stringify(parsed), (key, value) => (key === 'floor' ? undefined : value)),
     );
-    expect(withoutCorrections(now.files)).toEqual(withoutCorrections(files));
+    const held = name === '0.1.0.json' ? withoutCorrections : Object.entries;
+    expect(held(now.files).filter(([target]) => target in files)).toEqual(held(files));
   });
 
   test.each(release.sessions)('keeps the exit codes and JSON of session %#', (session) => expectTheSame(session));

@@ -1,29 +1,29 @@
 import { Append, type Data, isData, REMOVE } from '../../base/data.js';
-import type { Edit } from '../../base/edits.js';
 import { dockerSize } from '../../base/units.js';
 import { MOST_OPEN_FILES } from '../../config/job.js';
 import { itemRemoval, patchEdits, scalarEdit, Unfixable } from '../../yaml/edit.js';
-import { entriesOf, itemsOf, resolved, textOf } from '../../yaml/tree.js';
+import { entriesOf, itemsOf, resolved, textOf, type YamlMap } from '../../yaml/tree.js';
 import { quantityOf } from '../quantities.js';
-import type { Repair } from '../subject.js';
+import type { FileEdits, Repair, Subject } from '../subject.js';
+import { type Home, homeFor } from './compose-homes.js';
 import type { Layer, Service } from './compose-project.js';
 import type { ShmMount } from './compose-shm-mount.js';
+import type { YamlFile } from './yaml-file.js';
 
-/** Each change goes to the file whose value wins, or to the service's first file where there is none yet. */
+/** The edits that make a repair, each in the place where it belongs. */
 export function fixService(
   service: Service,
   repair: Repair,
-  { swarm, mount }: { swarm: boolean; mount: ShmMount | undefined },
-): [string, Edit[]][] {
-  const own = service.layers.filter((layer) => !layer.extended);
-  const patches = new Map<Layer, Data>();
-  const direct: [string, Edit[]][] = [];
-  const mentions = (layer: Layer, key: string): boolean => entriesOf(layer.entry.value).has(key);
+  { swarm, mount, alike }: { swarm: boolean; mount: ShmMount | undefined; alike: Subject[] },
+): FileEdits {
+  const patches = new Map<YamlMap, { source: YamlFile; patch: Data }>();
+  const direct: FileEdits = [];
 
-  function set(path: string[], value: unknown, layer = service.find(...path)?.layer): void {
-    const home =
-      layer && !layer.extended ? layer : (own.findLast((one) => mentions(one, path[0] ?? '')) ?? (own[0] as Layer));
-    if (home.shared || (value === REMOVE && layer?.extended)) throw new Unfixable();
+  function set(path: string[], value: unknown, from?: Layer): void {
+    // Another service may have a /dev/shm of another kind.
+    const suits = ({ name }: Service): boolean =>
+      !(value instanceof Append) && alike.some((one) => one.name === name && !(path[0] === 'shm_size' && one.otherShm));
+    const { layer, map } = from ? ownHome(from) : homeFor(service, path, suits);
     const written = textOf(service.find(...path)?.entry.value);
     // ${SHM:-1g} stays a variable, with a better default.
     const variable =
@@ -35,20 +35,20 @@ export function fixService(
       (inner, key) => ({ [key]: inner }),
       variable ? `${variable}${value}}` : value,
     );
-    patches.set(home, joined(patches.get(home), change) as Data);
+    patches.set(map, { source: layer.source, patch: joined(patches.get(map)?.patch, change) as Data });
   }
 
   function setUlimit(name: string, value: number): void {
     const found = service.find('ulimits', name);
     const isShort = found && resolved(found.entry.value)?.kind === 'scalar';
-    if (isShort && !found.layer.extended) {
+    if (isShort) {
       set(['ulimits', name], value);
       return;
     }
     const hard = Number(service.text(service.find('ulimits', name, 'hard')?.entry.value));
     const keepsHard = name === 'nofile' && hard >= value && hard <= MOST_OPEN_FILES;
-    set(['ulimits', name, 'soft'], value, found?.layer);
-    if (!keepsHard || found?.layer.extended) set(['ulimits', name, 'hard'], keepsHard ? hard : value, found?.layer);
+    set(['ulimits', name, 'soft'], value);
+    set(['ulimits', name, 'hard'], keepsHard ? hard : value);
   }
 
   /** Compose refuses a service whose two styles of a limit differ, so each that is there changes. */
@@ -102,11 +102,18 @@ export function fixService(
 
   return [
     ...direct,
-    ...[...patches].map(([{ source, entry }, patch]): [string, Edit[]] => [
+    ...[...patches].map(([map, { source, patch }]): FileEdits[number] => [
       source.file,
-      patchEdits(source.text, entry.value, patch, source.layout),
+      patchEdits(source.text, { ...map, shared: false }, patch, source.layout),
     ]),
   ];
+}
+
+/** A setting is taken out only where no other service has it from. */
+function ownHome(layer: Layer): Home {
+  const map = layer.entry.value;
+  if (layer.extended || layer.shared || map.kind !== 'map' || map.shared) throw new Unfixable();
+  return { layer, map };
 }
 
 /** Two patches as one. */

@@ -1,10 +1,10 @@
-import { dirname, join } from 'node:path';
-import { readable, TrainrunError } from '../../base/finding.js';
+import { dirname, isAbsolute, join } from 'node:path';
+import { readable } from '../../base/finding.js';
 import { parseEnvFile } from '../../config/env-file.js';
 import { interpolate } from '../../config/interpolate.js';
 import type { Variables } from '../../config/variables.js';
 import { entriesOf, nodeAt, resolved, textOf, type YamlEntry, type YamlNode } from '../../yaml/tree.js';
-import type { ReadFile } from '../subject.js';
+import { type ReadFile, unlessUnreadable } from '../subject.js';
 import { type YamlFile, yamlFile } from './yaml-file.js';
 
 /** One file's part of a service. */
@@ -28,7 +28,24 @@ export class Service {
     readonly name: string,
     readonly layers: Layer[],
     private readonly variables: Variables,
+    /** Every service of its project. */
+    readonly peers: Service[],
   ) {}
+
+  /** Where its image is built from. The context is relative to the file that names it, or to the project's first. */
+  get build(): { context: string; dockerfile: string | undefined } | undefined {
+    const found =
+      this.find('build', 'context') ??
+      this.findAll('build').findLast(({ entry }) => textOf(entry.value)) ??
+      this.find('build');
+    if (!found) return undefined;
+    const from = found.layer.extended ? found.layer : this.layers.find((layer) => !layer.extended);
+    const written = this.text(found.entry.value) ?? '.';
+    return {
+      context: isAbsolute(written) ? written : join(dirname(from?.source.file ?? ''), written),
+      dockerfile: this.text(this.find('build', 'dockerfile')?.entry.value),
+    };
+  }
 
   /** The winning entry at a path. */
   find(...path: string[]): LayerEntry | undefined {
@@ -97,17 +114,13 @@ export function servicesOf(sources: YamlFile[], read: ReadFile, env: Variables):
     for (const [name, layers] of table)
       merged.set(name, [...(merged.get(name) ?? []), ...layers.flatMap((layer) => withBases(layer, 0))]);
   }
-  return [...merged].map(([name, layers]) => new Service(name, layers, variables));
+  const services: Service[] = [];
+  for (const [name, layers] of merged) services.push(new Service(name, layers, variables, services));
+  return services;
 }
 
 /** One that cannot be read here, for want of a variable say, leaves its values unknown and stops no check. */
 function dotEnvBeside(composeFile: string, read: ReadFile, env: Variables): Variables {
   const file = join(dirname(composeFile), '.env');
-  const text = read(file) ?? '';
-  try {
-    return parseEnvFile(text, file, env);
-  } catch (caught) {
-    if (caught instanceof TrainrunError) return {};
-    throw caught;
-  }
+  return unlessUnreadable(() => parseEnvFile(read(file) ?? '', file, env)) ?? {};
 }

@@ -1,6 +1,7 @@
-import { basename } from 'node:path';
+import { basename, join } from 'node:path';
+import { COMPOSE_FILES } from '../../targets/compose.js';
 import { dataOf, entriesOf, itemsOf, resolved, textOf } from '../../yaml/tree.js';
-import type { Place, Setting, Subject } from '../subject.js';
+import type { Setting, Subject } from '../subject.js';
 import { fixService } from './compose-fix.js';
 import type { Layer, LayerEntry, Service } from './compose-project.js';
 import { shmMount } from './compose-shm-mount.js';
@@ -10,7 +11,6 @@ import { wordsOf } from './yaml-file.js';
 const SWARM_KEYS = ['placement', 'mode', 'update_config', 'rollback_config', 'endpoint_mode'];
 
 export function composeSubject(service: Service): Subject {
-  const placeOf = (found: LayerEntry | undefined): Place | undefined => found?.layer.source.placeOf(found.entry.key);
   const setting = (found: LayerEntry | undefined): Setting | undefined =>
     found && { ...found.layer.source.placeOf(found.entry.key), text: service.text(found.entry.value) };
   const ulimit = (name: string, side: 'soft' | 'hard'): Setting | undefined => {
@@ -30,10 +30,14 @@ export function composeSubject(service: Service): Subject {
   const sharesIpc = !swarm && ipc?.text !== undefined && /^(host|service:|container:)/.test(ipc.text);
   const mountPlace = mount?.layer.source.placeOf(mount.node);
   const gpuKeys = [['gpus'], ['runtime'], ['devices'], ['deploy', 'resources', 'reservations']];
+  const { build } = service;
+  const isWhole = build || service.find('image') || COMPOSE_FILES.includes(basename(home.source.file));
   return {
     ...home.source.placeOf(home.entry.key),
     format: 'compose',
     name: service.name,
+    build: build && { context: build.context, dockerfile: join(build.context, build.dockerfile ?? 'Dockerfile') },
+    partial: !isWhole,
     image: service.text(service.find('image')?.entry.value) ?? textOf(service.find('image')?.entry.value) ?? '',
     command: ['entrypoint', 'command']
       .map((key) => wordsOf(service.find(key)?.entry.value))
@@ -52,7 +56,7 @@ export function composeSubject(service: Service): Subject {
         : mountPlace && !mount?.sized
           ? { ...mountPlace, what: 'a mount on /dev/shm' }
           : undefined,
-    buildShm: placeOf(service.find('build', 'shm_size')),
+    buildShm: setting(service.find('build', 'shm_size')),
     unknownIpc: ipc && ipc.text === undefined ? ipc : undefined,
     nofile: ulimit('nofile', 'soft'),
     nofileHard: ulimit('nofile', 'hard'),
@@ -67,7 +71,7 @@ export function composeSubject(service: Service): Subject {
       return node ? layer.source.placeOf(node) : [];
     })[0],
     findings: [],
-    fixEdits: (repair) => fixService(service, repair, { swarm, mount }),
+    fixEdits: (repair, alike) => fixService(service, repair, { swarm, mount, alike }),
   };
 }
 

@@ -21,9 +21,9 @@ export function readDevcontainer(
   }
   const lineAt = lineFinder(text);
   const runArgs = findNodeAtLocation(root, ['runArgs']);
-  const mounts = (findNodeAtLocation(root, ['mounts'])?.children ?? []).filter((node) => node.type === 'string');
+  const mounts = findNodeAtLocation(root, ['mounts'])?.children ?? [];
   const given = [...(runArgs?.children ?? []), ...mounts].map((node) => {
-    const source = `${mounts.includes(node) ? '--mount=' : ''}${node.value}`;
+    const source = `${mounts.includes(node) ? '--mount=' : ''}${node.value ?? `target=${findNodeAtLocation(node, ['target'])?.value}`}`;
     const filled = source.replace(
       /\$\{(?:localEnv|env):\w+:([^}]*)\}|\$\{[^}]*\}/g,
       (_, fallback) => fallback ?? UNKNOWN,
@@ -32,5 +32,9 @@ export function readDevcontainer(
   });
   const subject = subjectOfRun(given, { file, line: lineAt((runArgs ?? root).offset) }, 'devcontainer');
   const gpus = subject.gpus || Boolean(valueAt(data, ['hostRequirements', 'gpu']));
-  return { subject: { ...subject, name: 'the dev container', image: String(data.image ?? ''), gpus } };
+  const dockerfile = valueAt(data, ['build', 'dockerfile']) ?? data.dockerFile;
+  const context = valueAt(data, ['build', 'context']) ?? data.context ?? '.';
+  const beside = (path: unknown): string => join(dirname(file), String(path));
+  const build = dockerfile ? { context: beside(context), dockerfile: beside(dockerfile) } : undefined;
+  return { subject: { ...subject, name: 'the dev container', image: String(data.image ?? ''), gpus, build } };
 }

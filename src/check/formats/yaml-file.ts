@@ -1,7 +1,11 @@
+import { error, TrainrunError } from '../../base/finding.js';
 import { lineFinder } from '../../base/lines.js';
 import { itemsOf, parseYaml, textOf, type YamlNode } from '../../yaml/tree.js';
 import type { Layout } from '../../yaml/write.js';
 import type { Place } from '../subject.js';
+
+/** Helm's and Jinja's, and envsubst's where YAML takes none: alone on a line, or inside brackets. */
+const PLACEHOLDER = /(?<!\$)\{\{|\{%|^[ \t]*\$\{?\w+\}?[ \t]*\r?$|: [[{].*\$\{\w+\}/m;
 
 export interface YamlFile {
   file: string;
@@ -18,10 +22,22 @@ export function yamlFile(file: string, text: string): YamlFile {
   return {
     file,
     text,
-    documents: parseYaml(text, file),
+    documents: documentsOf(file, text),
     layout: { indent: indent === undefined ? 2 : indent.length + 1 },
     placeOf: (node) => ({ file, line: lineAt(Math.max(0, node?.start ?? 0)) }),
   };
+}
+
+function documentsOf(file: string, text: string): YamlNode[] {
+  try {
+    return parseYaml(text, file, { likeGo: true });
+  } catch (caught) {
+    if (!(caught instanceof TrainrunError) || !PLACEHOLDER.test(text)) throw caught;
+    const fix = 'render it first: helm template CHART | trainrun check -';
+    throw new TrainrunError([
+      { ...error('template', 'this is a template, so its values cannot be known', fix), file, line: 1 },
+    ]);
+  }
 }
 
 /** A command, whether it is written as a string or as a list. */

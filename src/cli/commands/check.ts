@@ -1,68 +1,141 @@
+import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { type Finding, hasErrors, warning } from '../../base/finding.js';
-import { plural } from '../../base/words.js';
+import { buffer } from 'node:stream/consumers';
+import { decode } from '../../base/encoding.js';
+import { EXIT, failure, warning } from '../../base/finding.js';
+import { IgnoreRules } from '../../base/git-ignore.js';
+import { suggest } from '../../base/words.js';
 import { writeFiles } from '../../base/write-files.js';
-import { type Checked, check, repair } from '../../check/check.js';
-import { discover } from '../../check/discover.js';
-import type { Action, CommonOptions } from '../context.js';
+import { type Checked, type CheckFinding, type CheckOptions, check } from '../../check/check.js';
+import { afterRepair, repair } from '../../check/repair.js';
+import { walk } from '../../check/walk.js';
+import { Configs } from '../check-configs.js';
+import type { Action, CommonOptions, Context } from '../context.js';
 import { Disk } from '../disk.js';
-import { loadJobIfAny, shown } from '../load-job.js';
+import { shown } from '../load-job.js';
+import { githubAnnotation, sarifOf } from '../output/annotations.js';
+import { formatCheckFindings, summarize } from '../output/check-text.js';
 import { formatDiff } from '../output/diff.js';
 
 interface Options extends CommonOptions {
   fix?: boolean;
+  dryRun?: boolean;
   service?: string;
+  format?: string;
+  failOn?: string;
+  exclude?: string[];
 }
 
-export const checkCommand: Action<Options> = (context, options, operands) => {
+const STANDARD_INPUT = '-';
+
+export const checkCommand: Action<Options> = async (context, options, operands) => {
   const { terminal } = context;
-  const loaded = loadJobIfAny(context, options);
-  const named = operands.length > 0;
-  const folders = [...new Set([context.cwd, loaded?.folder ?? context.cwd])];
-  const paths = named ? operands.map((file) => resolve(context.cwd, file)) : folders.flatMap(discover);
-  const files = [...new Set(paths)].filter((path) => path !== loaded?.path).map((path) => shown(context, path));
+  const format = oneOf('--format', options.format ?? (options.json ? 'json' : 'text'), [
+    'text',
+    'json',
+    'sarif',
+    'github',
+  ]);
+  const failOn = oneOf('--fail-on', options.failOn ?? 'error', ['error', 'warning']);
+  const writes = options.fix && !options.dryRun;
+  if (writes && operands.includes(STANDARD_INPUT))
+    throw failure('usage', '--fix cannot edit standard input', 'add --dry-run to see the diff, or name the files');
+
   const disk = new Disk(context);
-  const request = { files, named, read: disk.read, env: context.env, job: loaded?.job, service: options.service };
-
-  const result = options.fix ? repair(request) : { ...check(request), texts: new Map<string, string>() };
-  const changes = disk.changes(result.texts);
-  writeFiles(changes);
-  const findings = [
-    ...result.findings.map((finding) => (options.fix ? leftByFix(finding, result) : finding)),
-    ...nothingChecked(result, named),
-  ];
-
-  if (options.json) {
-    terminal.json({ findings, fixed: options.fix ? changes.map(({ file, diff }) => ({ file, diff })) : undefined });
-  } else {
-    for (const { diff } of changes) terminal.print(formatDiff(terminal.out, diff));
-    terminal.report(findings, terminal.out);
-    for (const { file } of changes) terminal.remark('fixed', file);
-    const basis = loaded
-      ? 'against the plan'
-      : 'for what is always wrong; with a trainrun.yaml, sizes are checked too, and --fix need not guess them';
-    if (result.subjects.length > 0)
-      terminal.remark('checked', `${plural(result.subjects.length, 'training container')} ${basis}`);
+  if (operands.includes(STANDARD_INPUT)) disk.pin(STANDARD_INPUT, decode(await buffer(process.stdin)));
+  const configs = new Configs(context, options);
+  const { request, closed } = requestOf(context, options, operands, { configs, disk });
+  const texts = options.fix || options.dryRun ? repair(request) : new Map<string, string>();
+  const changes = disk.changes(texts);
+  if (writes) writeFiles(changes);
+  const result = check(writes ? afterRepair(request, texts) : request);
+  result.skipped.push(...closed.map((file) => ({ file, reason: 'the folder cannot be read' })));
+  const findings = [...configs.problems, ...result.findings.map((one) => (writes ? leftByFix(one) : one))];
+  if (result.files === 0 && findings.length + result.skipped.length + result.ignored === 0) {
+    const message = 'no file here describes a container';
+    findings.push(
+      warning('nothing_checked', message, 'name the files, if git ignores them or their names are unusual'),
+    );
   }
-  return Number(hasErrors(findings));
+
+  if (format === 'json') {
+    const fixed = options.fix || options.dryRun ? changes.map(({ file, diff }) => ({ file, diff })) : undefined;
+    terminal.json({ ...result, findings, fixed });
+    return exitCodeOf(result, findings, failOn, request);
+  }
+  const diffs = format === 'text' ? terminal.out : terminal.err;
+  for (const { diff } of changes) diffs.write(`${formatDiff(diffs, diff)}\n`);
+  if (format === 'sarif') terminal.json(sarifOf(context, findings));
+  if (format === 'github') for (const finding of findings) terminal.print(githubAnnotation(context, finding));
+  if (format === 'text') {
+    terminal.report(findings.filter(isUnreadable));
+    const verdicts = findings.filter((finding) => !isUnreadable(finding));
+    for (const text of formatCheckFindings(terminal.out, verdicts)) terminal.print(text);
+  }
+  for (const { file } of changes) terminal.remark(writes ? 'fixed' : 'would fix', file);
+  summarize(terminal, result);
+  return exitCodeOf(result, findings, failOn, request);
 };
 
-function leftByFix(finding: Finding, { subjects }: Checked): Finding {
-  if (finding.severity !== 'error') return finding;
-  const byHand = subjects.some(({ file, fixEdits }) => file === finding.file && !fixEdits);
+function requestOf(
+  context: Context,
+  options: Options,
+  operands: string[],
+  { configs, disk }: { configs: Configs; disk: Disk },
+): { request: CheckOptions; closed: string[] } {
+  const { cwd, env } = context;
+  const excluded = new IgnoreRules().with(
+    cwd,
+    (options.exclude ?? []).map((glob) => glob.replace(/^\.\//, '/')),
+  );
+  const project = configs.main?.folder ?? cwd;
+  // With no path, it is the whole project, from whichever of its folders it is run.
+  const roots =
+    operands.length > 0
+      ? operands.map((path) => resolve(cwd, path))
+      : cwd.startsWith(project)
+        ? [project]
+        : [cwd, project];
+  const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+  const named = roots.filter((path) => !isFolder(path) && !excluded.ignores(path));
+  const walked = roots.filter(isFolder).map((root) => walk(root, excluded));
+  const paths = configs.without([...new Set([...named, ...walked.flatMap(({ files }) => files)])]);
+  const namedFiles = new Set(named.map((path) => shown(context, path)));
   return {
-    ...finding,
-    fix: `${finding.fix}\n(by hand: --fix does not edit ${byHand ? 'this kind of file' : 'a shared anchor or a variable, or guess'})`,
+    request: {
+      files: paths.map((path) => shown(context, path)),
+      isNamed: (file) => namedFiles.has(file),
+      isExcluded: (file) => excluded.ignores(resolve(cwd, file)),
+      configOf: configs.of,
+      read: disk.read,
+      env,
+      service: options.service,
+    },
+    closed: walked.flatMap(({ closed }) => closed.map((folder) => shown(context, folder))),
   };
 }
 
-function nothingChecked({ subjects, findings }: Checked, named: boolean): Finding[] {
-  if (subjects.length > 0 || findings.length > 0 || named) return [];
-  return [
-    warning(
-      'nothing_checked',
-      'no Compose file, manifest, dev container or script here has a training container',
-      'name the files, or choose a service with --service',
-    ),
-  ];
+/** A file that was named and cannot be read is bad usage. So is a template, where nothing else was there to check. */
+function exitCodeOf({ files }: Checked, findings: CheckFinding[], failOn: string, { isNamed }: CheckOptions): number {
+  const isLoneTemplate = ({ code, file = '' }: CheckFinding): boolean =>
+    code === 'template' && files === 0 && isNamed(file);
+  if (findings.some((one) => isUnreadable(one) || isLoneTemplate(one))) return EXIT.usage;
+  return Number(findings.some(({ severity }) => severity === 'error' || severity === failOn));
+}
+
+function isUnreadable({ severity, code }: CheckFinding): boolean {
+  return severity === 'error' && ['file', 'yaml', 'json'].includes(code);
+}
+
+function leftByFix(finding: CheckFinding): CheckFinding {
+  if (finding.severity !== 'error' || finding.why === undefined) return finding;
+  const reason = finding.code.includes('memory')
+    ? 'raises memory only to the limits.memory of a config'
+    : 'edits only Compose files and pods, and no variable or anchor that others use';
+  return { ...finding, fix: `${finding.fix}\n(by hand: --fix ${reason})` };
+}
+
+function oneOf(flag: string, value: string, choices: string[]): string {
+  if (choices.includes(value)) return value;
+  throw failure('usage', `${flag} cannot be ${value}`, suggest(value, choices));
 }

@@ -1,12 +1,10 @@
-import { basename } from 'node:path';
 import { REMOVE } from '../../base/data.js';
 import { type Finding, failure, hasErrors, info } from '../../base/finding.js';
 import { WriteLog } from '../../base/state.js';
-import { type FileWrite, writeFiles } from '../../base/write-files.js';
+import { writeFiles } from '../../base/write-files.js';
 import { type OwnCompose, ownCompose } from '../../check/adopt.js';
-import { repair } from '../../check/check.js';
 import { provisionalJob } from '../../config/draft.js';
-import { DEFAULT_FILE, type Job } from '../../config/job.js';
+import { DEFAULT_FILE } from '../../config/job.js';
 import { jobOf, parseJob } from '../../config/parse.js';
 import { splitAssignment } from '../../config/schema.js';
 import { configText, configWrite } from '../../config/write.js';
@@ -19,12 +17,12 @@ import type { Action, Context, EngineOptions } from '../context.js';
 import { Disk } from '../disk.js';
 import { type JobOptions, jobFlags, mainLoader } from '../job-flags.js';
 import { loadDraft, shown } from '../load-job.js';
-import { formatDiff } from '../output/diff.js';
 import { formatPlan } from '../output/plan-table.js';
 import { openSessionIfAny } from '../session.js';
-import { Answers } from '../wizard/answers.js';
+import { Answers, type Confirm } from '../wizard/answers.js';
 import { takeDefaults } from '../wizard/defaults.js';
 import { engineCaps } from '../wizard/engine-caps.js';
+import { fixOwnCompose, takeOver } from '../wizard/own-compose.js';
 import { rememberOutputs, withCopies } from '../write-outputs.js';
 
 interface Options extends JobOptions, EngineOptions {
@@ -35,9 +33,6 @@ interface Options extends JobOptions, EngineOptions {
   force?: boolean;
   engine?: boolean;
 }
-
-/** A yes-or-no question, with what Enter answers and what --yes does. */
-type Confirm = (question: string, usual: boolean, unasked: boolean) => Promise<boolean>;
 
 export const init: Action<Options> = async (context, options) => {
   const { terminal, templates } = context;
@@ -51,7 +46,7 @@ export const init: Action<Options> = async (context, options) => {
   const confirm: Confirm = async (question, usual, unasked) =>
     options.yes ? unasked : (await import('../prompts.js')).askYes(question, usual);
   const disk = new Disk(context);
-  const { answers, own } = await startingPoint(context, options, disk, confirm);
+  const { answers, own, left } = await startingPoint(context, options, disk, confirm);
   const loader = mainLoader(answers.data, options.loader);
   const connecting = options.engine === false ? undefined : openSessionIfAny(context, options);
   connecting?.catch(() => {}); // It is awaited below, after the first questions.
@@ -85,6 +80,7 @@ export const init: Action<Options> = async (context, options) => {
     );
 
   const notes = [
+    ...left,
     ...secretNotes(answers.draft.secrets),
     ...(await protectForeignFiles(context, options, answers, confirm)),
   ];
@@ -92,7 +88,17 @@ export const init: Action<Options> = async (context, options) => {
   const text = configText(answers.draft, measured.guessed);
   const job = parseJob(text, shown(context, answers.draft.path));
   const outputs = outputsOf(job, answers.draft.path);
-  const fixed = own ? await fixOwnCompose(context, options, { own, job, disk, confirm, notes }) : [];
+  const fixed = own
+    ? await fixOwnCompose(context, {
+        own,
+        job,
+        disk,
+        confirm,
+        notes,
+        asked: options.fix || options.mend,
+        yes: options.yes,
+      })
+    : [];
   const refreshed = withCopies(
     context,
     outputs.filter(({ fresh }) => !fresh),
@@ -127,7 +133,7 @@ async function startingPoint(
   options: Options,
   disk: Disk,
   confirm: Confirm,
-): Promise<{ answers: Answers; own: OwnCompose | undefined }> {
+): Promise<{ answers: Answers; own: OwnCompose | undefined; left: Finding[] }> {
   // A project's subfolder may become a project itself, so parents are not searched.
   const file =
     options.file ?? [DEFAULT_FILE, 'trainrun.yml'].find((name) => disk.read(name) !== undefined) ?? DEFAULT_FILE;
@@ -135,21 +141,7 @@ async function startingPoint(
   const { folder, config } = answers.draft;
   const own = ownCompose(shown(context, folder), disk.read);
   const service = own?.service;
-  if (
-    service &&
-    !config &&
-    (await confirm(`Take the image, command and mounts from the service ${service.name} in ${own.file}?`, true, true))
-  ) {
-    const patch = { ...service.patch, workdir: service.patch.workdir ?? (service.patch.mounts ? REMOVE : undefined) };
-    const problem = answers.problemWith(() => patch);
-    if (!problem) answers.set(patch);
-    context.terminal.remark(
-      problem ? 'note' : 'took',
-      problem
-        ? `${own.file} could not be taken over: ${problem}`
-        : `the settings of the service ${service.name} in ${own.file}`,
-    );
-  }
+  const left = own && service && !config ? await takeOver(context, { file: own.file, service }, answers, confirm) : [];
 
   const { overrides, secrets } = jobFlags(context, options, answers.data, folder);
   answers.draft = { ...answers.draft, overrides: [...answers.draft.overrides, ...overrides], secrets };
@@ -171,7 +163,7 @@ async function startingPoint(
         : { compose: answers.at('outputs') === undefined ? usual : undefined },
   });
   provisionalJob(answers.draft); // A wrong file or flag is refused before any question.
-  return { answers, own: service && own };
+  return { answers, own: service && own, left };
 }
 
 /** Drops each output that would overwrite someone else's file, unless the user agrees to that. */
@@ -195,38 +187,4 @@ async function protectForeignFiles(
     );
   }
   return notes;
-}
-
-interface OwnComposeFix {
-  own: OwnCompose;
-  job: Job;
-  disk: Disk;
-  confirm: Confirm;
-  notes: Finding[];
-}
-
-async function fixOwnCompose(
-  context: Context,
-  options: Options,
-  { own, job, disk, confirm, notes }: OwnComposeFix,
-): Promise<FileWrite[]> {
-  const { terminal } = context;
-  if (job.outputs.compose && basename(job.outputs.compose) === basename(own.file)) return [];
-  const changes = disk.changes(
-    repair({ files: [own.file], named: true, read: disk.read, env: context.env, job, service: own.service?.name })
-      .texts,
-  );
-  if (changes.length === 0) return [];
-  const asked = options.fix || options.mend;
-  if (!options.yes || asked) for (const { diff } of changes) terminal.err.write(`${formatDiff(terminal.err, diff)}\n`);
-  if (asked || (await confirm(`Fix ${own.file} like this, in place of a second Compose file?`, true, false)))
-    return changes;
-  notes.push(
-    info(
-      'not_mended',
-      `${own.file} is yours, so it was left alone, and it lacks the limits`,
-      'trainrun check --fix fixes it; trainrun init --force writes compose.yaml over it or before it',
-    ),
-  );
-  return [];
 }

@@ -5,6 +5,9 @@ import { draftData, provisionalJob } from '../../config/draft.js';
 import type { Job } from '../../config/job.js';
 import { plan } from '../../sizing/plan.js';
 
+/** A yes-or-no question, with what Enter answers and what --yes does. */
+export type Confirm = (question: string, usual: boolean, unasked: boolean) => Promise<boolean>;
+
 /** The config as it stands while questions are answered. */
 export class Answers {
   constructor(public draft: Draft) {}

@@ -2,9 +2,9 @@ import { lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'no
 import { join, posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
-import ignore, { type Ignore } from 'ignore';
 import { readIfThere } from '../../base/files.js';
 import { failure } from '../../base/finding.js';
+import { IgnoreRules } from '../../base/git-ignore.js';
 import { formatSize, MiB, sum } from '../../base/units.js';
 
 /** Copies of folders on this machine, for a pod that cannot reach them. */
@@ -25,12 +25,10 @@ export interface Entry {
 export function entriesOf(source: string, name: string, except: string[]): Entry[] {
   const entries: Entry[] = [];
   let total = 0;
-  const visit = (path: string, inside: string, above: [base: string, rules: Ignore][]): void => {
+  const visit = (path: string, inside: string, above: IgnoreRules): void => {
     const stats = inside ? lstatSync(path) : statSync(path);
-    const asListed = stats.isDirectory() ? `${inside}/` : inside;
-    const verdicts = inside ? above.map(([base, rules]) => rules.test(asListed.slice(base.length))) : [];
-    const nearest = verdicts.findLast(({ ignored, unignored }) => ignored || unignored);
-    if (inside && (nearest?.ignored || except.includes(path) || posix.basename(inside) === '.git')) return;
+    const isLeftOut = above.ignores(path, stats.isDirectory()) || except.includes(path);
+    if (inside && (isLeftOut || posix.basename(inside) === '.git')) return;
     const entry = { name: posix.join(name, inside), mode: stats.mode & 0o777, size: 0 };
     if (stats.isSymbolicLink()) entries.push({ ...entry, link: readlinkSync(path) });
     else if (stats.isFile()) {
@@ -39,21 +37,22 @@ export function entriesOf(source: string, name: string, except: string[]): Entry
       if (total > MOST_SNAPSHOT_BYTES) throw tooLarge(source, entries);
     } else if (stats.isDirectory()) {
       entries.push(entry);
-      const rules: [string, Ignore][] = [...above, [inside && asListed, rulesIn(path, !inside)]];
+      const rules = above.with(path, [...(inside ? [] : dockerPatterns(path)), ...linesIn(path, '.gitignore')]);
       for (const child of readdirSync(path).sort()) visit(join(path, child), posix.join(inside, child), rules);
     }
   };
-  visit(source, '', []);
+  visit(source, '', new IgnoreRules());
   return entries;
 }
 
-function rulesIn(folder: string, isTop: boolean): Ignore {
-  const linesOf = (name: string): string[] => (readIfThere(join(folder, name))?.text ?? '').split(/\r?\n/);
-  // Docker's patterns start at the top, where git's match at any depth.
-  const docker = isTop
-    ? linesOf('.dockerignore').map((line) => line.trim().replace(/^(!?)(\.?\/)?(?=[^#])/, '$1/'))
-    : [];
-  return ignore({ ignorecase: false, allowRelativePaths: true }).add([...docker, ...linesOf('.gitignore')]);
+/** Docker's patterns start at the top, where git's match at any depth. */
+function dockerPatterns(folder: string): string[] {
+  return linesIn(folder, '.dockerignore').map((line) => line.trim().replace(/^(!?)(\.?\/)?(?=[^#])/, '$1/'));
+}
+
+/** A list that cannot be read stops the snapshot, which might otherwise send what it lists. */
+function linesIn(folder: string, name: string): string[] {
+  return (readIfThere(join(folder, name))?.text ?? '').split(/\r?\n/);
 }
 
 export function sizeOf(entries: Entry[]): number {

@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { error, type Finding, hasErrors, info, TrainrunError, warning } from '../../base/finding.js';
 import { formatSize, KiB } from '../../base/units.js';
@@ -84,13 +83,9 @@ function ownEntries({ files = [], recorder }: StartRequest): Entry[] {
     }));
 }
 
-function snapshotEntries(
-  { job, spec, folder, trial }: StartRequest,
-  snapshots: ResolvedMount[],
-  findings: Finding[],
-): Entry[] {
+function snapshotEntries({ spec, trial }: StartRequest, snapshots: ResolvedMount[], findings: Finding[]): Entry[] {
   // Another mount's files come by their own way, and an env file's values by the Secret.
-  const except = [...spec.mounts.map(({ source }) => source), ...job.env_file.map((file) => join(folder, file))];
+  const except = [...spec.mounts.map(({ source }) => source), ...spec.envFilePaths];
   const all = snapshots.flatMap((mount) => {
     const { source, written = source, target, options } = mount;
     const entries = entriesOf(source, `mounts/${snapshotName(mount)}`, except);

@@ -1,0 +1,33 @@
+import type { FindingCode } from '../base/finding-codes.js';
+
+/** What each code of `check` means. docs/check.md explains them. */
+export const RULE_TITLES = {
+  shm: '/dev/shm is too small',
+  shm_under_build: 'shm_size is under build, where it does nothing for the job',
+  shm_swarm: 'Swarm ignores shm_size',
+  shm_ignored: 'The shm size has no effect',
+  shm_above_memory: '/dev/shm is larger than the memory limit',
+  memory: 'The memory limit is too low',
+  memory_request: 'The memory request is too low',
+  nofile: 'The limit on open files is too low, or not set',
+  nofile_invalid: 'The limit on open files is not valid',
+  nofile_unlimited: 'The limit on open files cannot be granted',
+  memlock: 'The limit on locked memory is too low',
+  pids: 'The limit on processes and threads is too low',
+  stack_unlimited: 'An unlimited stack shrinks the stacks of threads',
+  sysctl_max_map_count: 'vm.max_map_count cannot be set in a container',
+  bare_number: 'A size has no unit',
+  wrong_unit: "A size is in another platform's unit",
+  flag_after_image: "A flag for Docker comes after the image's name",
+  flag_swallowed: 'A flag is taken for the value of the one before it',
+  unknown_value: 'A limit cannot be known from the file',
+  unknown_kind: 'A kind of object is not read',
+  unknown_format: 'A file describes no container',
+  template: 'A template cannot be read until it is rendered',
+  no_service: 'No container in a file looks as if it trains',
+  nothing_checked: 'No file describes a container',
+  yaml: 'A file is not valid YAML',
+  json: 'A file is not valid JSON',
+  file: 'A file cannot be read',
+  config: 'A trainrun.yaml is not valid',
+} satisfies Partial<Record<FindingCode, string>>;
