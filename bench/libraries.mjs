@@ -19,6 +19,7 @@ const { values } = parseArgs({
   options: { write: { type: 'boolean' }, only: { type: 'string' }, cache: { type: 'string' } },
 });
 const NAMES = ['shm', 'nofile', 'maps', 'memory', 'pids'];
+const FULL_RUNS = 2;
 
 requireEngine();
 const cache = values.cache && existsSync(values.cache) ? JSON.parse(readFileSync(values.cache, 'utf8')) : {};
@@ -26,7 +27,12 @@ const data = await makeData();
 
 async function resultOf(file) {
   const command = commandOf(file);
-  cache[file] ??= await truePeaks(file, data);
+  // What malloc keeps differs by a third from run to run, and a need has to cover the worse.
+  for (let runs = cache[file] ? (cache[file].runs ?? 1) : 0; runs < FULL_RUNS; runs++) {
+    const peaks = await truePeaks(file, data);
+    const most = NAMES.map((name) => [name, Math.max(peaks[name], cache[file]?.[name] ?? 0)]);
+    cache[file] = { ...Object.fromEntries(most), runs: runs + 1 };
+  }
   if (values.cache) writeFileSync(values.cache, JSON.stringify(cache));
   const job = ['--image', IMAGES.frameworks, '--mount', '.:/workspace', '--mount', `${data}:/data:ro`];
   const { stdout, stderr, seconds } = await run([...TRAINRUN, 'measure', '--json', ...job, '--', ...command], {

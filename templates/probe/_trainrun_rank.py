@@ -44,6 +44,7 @@ class Rank:
         self.rest_until = 0.0  # The time by which the probe will have earned what it has spent.
         self.written_at = 0.0
         self.most_shared = 0
+        self.most_mapped = 0
 
     def _reset_in_child(self) -> None:
         """A forked rank may iterate loaders that its parent built, and knows nothing else of it."""
@@ -215,7 +216,9 @@ class Rank:
         """The process's peak, less what is files or shared."""
         status = kibibytes("/proc/self/status")
         self.most_shared = max(self.most_shared, status["RssShmem"])
-        return max(status["RssAnon"], status["VmHWM"] - status["RssFile"] - self.most_shared)
+        # Pages of files that the kernel has dropped since were in the peak too.
+        self.most_mapped = max(self.most_mapped, status["RssFile"])
+        return max(status["RssAnon"], status["VmHWM"] - self.most_mapped - self.most_shared)
 
     def write(self) -> None:
         if not self.loaders and not self.facts["faults"]:
