@@ -190,7 +190,13 @@ export const COMMANDS: CommandSpec[] = [
       'kubectl logs my-pod | trainrun diagnose -',
       'trainrun diagnose --container main',
     ],
-    flags: [['--container <name>', 'a run of this project, or any container']],
+    flags: [
+      ['--container <name>', 'a run of this project, or any container'],
+      [
+        '--platform <name>',
+        'word the fix for docker, compose, kubernetes, slurm, desktop or hosted (default: from the log)',
+      ],
+    ],
     engine: true,
     load: async () => (await import('./commands/diagnose.js')).diagnoseCommand,
   },

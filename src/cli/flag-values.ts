@@ -1,5 +1,6 @@
-import { attempt, BadValue, error, TrainrunError } from '../base/finding.js';
+import { attempt, BadValue, error, failure, TrainrunError } from '../base/finding.js';
 import { parseDuration } from '../base/units.js';
+import { quoted, suggest } from '../base/words.js';
 import { countBetween } from '../config/leaves.js';
 
 export function countFlag(flag: string, text: string | undefined, least: number): number | undefined {
@@ -19,4 +20,10 @@ function flagValue<T>(flag: string, text: string | undefined, parse: (text: stri
   const value = text === undefined ? undefined : attempt(() => parse(text));
   if (value instanceof BadValue) throw new TrainrunError([{ ...error('usage', value.message, value.fix), key: flag }]);
   return value;
+}
+
+export function oneOf<Choice extends string>(flag: string, value: string, choices: readonly Choice[]): Choice {
+  const choice = choices.find((one) => one === value);
+  if (choice === undefined) throw failure('usage', `${flag} cannot be ${quoted(value)}`, suggest(value, choices));
+  return choice;
 }

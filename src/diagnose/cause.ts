@@ -13,6 +13,23 @@ export const CAUSE_NAMES = [
 ] as const;
 export type CauseName = (typeof CAUSE_NAMES)[number];
 
+/** What says more than `config` or `not_limits`. */
+export const CAUSE_KINDS = [
+  'gpu_missing',
+  'gpu_driver',
+  'gpu_lost',
+  'gpu_arch',
+  'permission',
+  'missing_library',
+  'cpu',
+  'gpu_memory',
+  'disk',
+  'time_limit',
+  'cancelled',
+  'network',
+] as const;
+export type CauseKind = (typeof CAUSE_KINDS)[number];
+
 export const CONFIDENCES = ['certain', 'likely', 'possible'] as const;
 export type Confidence = (typeof CONFIDENCES)[number];
 
@@ -24,8 +41,7 @@ export interface Evidence {
 
 export interface Cause {
   cause: CauseName;
-  /** Where that says more than `cause`. */
-  kind?: 'cancelled' | 'time_limit' | undefined;
+  kind?: CauseKind | undefined;
   confidence: Confidence;
   /** What happened, in a sentence. */
   summary: string;

@@ -4,11 +4,14 @@ import { formatAmount, titleOf } from '../sizing/resources.js';
 import { isNear } from '../watch/watcher.js';
 import type { Cause, CauseName, Confidence, Evidence } from './cause.js';
 import { CONFIDENCES } from './cause.js';
+import { KIND_REMEDIES } from './kind-remedies.js';
 import type { Stop } from './other-causes.js';
 import { causeBesidesLimits, killedFromOutside, stopCause } from './other-causes.js';
 import type { Circumstances } from './remedy.js';
-import { REMEDIES } from './remedy.js';
+import { lines, REMEDIES } from './remedy.js';
 import type { LogClue } from './scanner.js';
+import { hasEchoesOfException, lineOf, withoutVetoed } from './vetoes.js';
+
 /** What the runtime and the record know of a job besides its log. Whatever was not seen is undefined. */
 export interface ExitInfo extends Circumstances {
   /** undefined: it is still running, or nobody saw its end. */
@@ -24,8 +27,8 @@ export interface ExitInfo extends Circumstances {
   stop?: Stop | undefined;
 }
 
-type Candidate = Pick<Cause, 'cause' | 'confidence' | 'evidence'> &
-  Pick<LogClue, 'role' | 'summary' | 'fix'> & {
+type Candidate = Pick<Cause, 'cause' | 'kind' | 'confidence' | 'evidence'> &
+  Pick<LogClue, 'role' | 'summary' | 'fix' | 'hint'> & {
     /** The job went on after it. */
     old?: boolean | undefined;
   };
@@ -39,29 +42,33 @@ const RESOURCE_OF: Partial<Record<CauseName, WatchedResource>> = {
   pids: 'pids',
 };
 const CAUSES_WITH_PEAKS = ['shm', 'nofile', 'max_map_count', 'oom', 'pids'] as const;
-const ROLE_RANK = { notice: 1, echo: 2, exception: 3 };
+const ROLE_RANK = { if_first: 0, notice: 1, echo: 2, exception: 3, faint: 4 };
 /** A job that outlives an event by this long did not simply die of it. */
 const RECENT_SECONDS = 3;
 const SIGKILL_EXIT = 137;
 
 /** The causes of a failure, likeliest first; none where it is unknown. A root cause drives out the echoes of any other. */
 export function diagnose(clues: LogClue[], exit: ExitInfo = {}): Cause[] {
-  const fromLog = clues.filter(({ role }) => role !== 'exception').flatMap(fromClue);
+  const fromLog = withoutVetoed(clues)
+    .filter(({ role }) => role !== 'exception')
+    .flatMap(fromClue);
   const all = [...fromLog, ...fromKernel(exit, fromLog)].filter((candidate) => !isRuledOut(candidate, exit));
   const current = all.filter(({ old }) => !old);
   const causes = causesAmong(current, exit);
   const earlier = causesAmong(
     all.filter(({ old }) => old),
     exit,
-  ).filter(({ cause }) => !causes.some((one) => one.cause === cause));
+  ).filter((old) => !causes.some((one) => isSame(one, old)));
 
   const stopped = exit.stop && stopCause(exit.stop);
   // A hang has a cause of its own, which matters more than the stop that ended it.
-  if (stopped) return exit.stop?.by === 'hang' ? [...causes, stopped] : [stopped, ...causes];
+  const besides = causes.filter(({ kind }) => kind !== 'cancelled' && kind !== 'time_limit');
+  if (stopped) return exit.stop?.by === 'hang' ? [...besides, stopped] : [stopped, ...besides];
   if (causes.length > 0)
     return [...causes, ...(causes[0]?.confidence === 'possible' ? [...killedFromOutside(exit), ...earlier] : [])];
   const exception = clues.findLast(({ role }) => role === 'exception');
-  const other = exit.exitCode || earlier.length > 0 ? causeBesidesLimits(exit, exception) : undefined;
+  const isInDoubt = exit.exitCode || earlier.length > 0 || hasEchoesOfException(clues);
+  const other = isInDoubt ? causeBesidesLimits(exit, exception) : undefined;
   return other && other.confidence !== 'possible'
     ? [other, ...earlier]
     : [...earlier, ...(other && earlier.length === 0 ? [other] : [])];
@@ -72,23 +79,29 @@ function causesAmong(all: Candidate[], exit: ExitInfo): Cause[] {
   const rankOf = ({ role, confidence }: Candidate): number =>
     (role ? ROLE_RANK[role] : 0) * 10 + CONFIDENCES.indexOf(confidence);
   const ranked = all
-    .filter(({ role, cause }) => role !== 'echo' || roots.length === 0 || roots.some((root) => root.cause === cause))
-    .sort((a, b) => rankOf(a) - rankOf(b));
+    .filter(
+      (one) => !/echo|faint/.test(one.role ?? '') || roots.length === 0 || roots.some((root) => isSame(root, one)),
+    )
+    // Of two failures that are as sure, the first is the cause.
+    .sort((a, b) => rankOf(a) - rankOf(b) || (a.role ? 0 : lineOf(a) - lineOf(b)));
   const isSettled = ranked[0]?.confidence !== 'possible' && !ranked[0]?.role;
 
-  return [...new Set(ranked.map(({ cause }) => cause))].flatMap((name): Cause | [] => {
-    const same = ranked.filter(({ cause }) => cause === name);
-    const best = same[0] as Candidate;
+  return ranked.flatMap((best): Cause | [] => {
+    const same = ranked.filter((one) => isSame(one, best));
+    if (best !== same[0]) return [];
+    const { cause: name, kind } = best;
+    const remedy = kind ? KIND_REMEDIES[kind] : REMEDIES[name];
     const isConfirmed = !best.old && isFull(name, exit.lastPeaks, exit) && best.evidence.some(({ line }) => line > 0);
     const confidence = best.old ? 'possible' : isConfirmed ? raised(best.confidence) : best.confidence;
     if (isSettled && !best.old && confidence === 'possible') return [];
-    const fix = best.fix ?? REMEDIES[name].fix(exit);
-    const summary = best.summary ?? REMEDIES[name].summary;
+    const fix = best.fix ?? lines(same.find(({ hint }) => hint)?.hint ?? '', remedy.fix(exit));
+    const summary = best.summary ?? remedy.summary;
     const logged = same
       .flatMap((candidate) => candidate.evidence)
       .filter((one, index, list) => list.findIndex(({ text }) => text === one.text) === index);
     return {
       cause: name,
+      ...(kind && { kind }),
       confidence,
       summary: best.old
         ? `earlier, ${summary}; the job went on, so that may not be what ended it`
@@ -96,14 +109,24 @@ function causesAmong(all: Candidate[], exit: ExitInfo): Cause[] {
           ? `possibly, ${summary}`
           : summary,
       evidence: [...logged.slice(0, 3), ...peakEvidence(name, exit)],
-      fix: confidence === 'possible' && !best.old ? `to settle it, ${REMEDIES[name].settle}\n${fix}` : fix,
+      fix: confidence === 'possible' && !best.old ? `to settle it, ${remedy.settle}\n${fix}` : fix,
     };
   });
 }
 
-function fromClue({ cause, confidence, or, role, summary, fix, evidence, old }: LogClue): Candidate[] {
+function isSame(one: Pick<Cause, 'cause' | 'kind'>, other: Pick<Cause, 'cause' | 'kind'>): boolean {
+  return one.cause === other.cause && one.kind === other.kind;
+}
+
+function fromClue({ cause, kind, confidence, or, role, summary, fix, hint, evidence, old }: LogClue): Candidate[] {
   const common = { confidence, evidence, role, old };
-  return [{ ...common, cause, summary, fix }, ...(or ? [{ ...common, cause: or }] : [])];
+  // What can be taken for a limit, and is none, is a full disk.
+  const other = (name: CauseName): Candidate => ({
+    ...common,
+    cause: name,
+    ...(name === 'not_limits' && { kind: 'disk' }),
+  });
+  return [{ ...common, cause, kind, summary, fix, hint }, ...(or ? [other(or)] : [])];
 }
 
 function fromKernel(exit: ExitInfo, fromLog: Candidate[]): Candidate[] {

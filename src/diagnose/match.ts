@@ -1,9 +1,11 @@
 import { printable } from '../base/words.js';
-import { SIGNATURES, type Signature } from './signatures.js';
+import { HARMLESS, SIGNATURES } from './signatures/index.js';
+import type { Signature } from './signatures/signature.js';
 
 const CONTEXT_LINES = 10;
 
 const compile = (pattern: string): RegExp => new RegExp(pattern.replaceAll(' ', ''));
+const harmless = compile(HARMLESS);
 let compiled: { signature: Signature; line: RegExp; after: RegExp | undefined }[] | undefined;
 
 /** The signature of a log's line, given the text before it. */
@@ -14,15 +16,17 @@ export function signatureOf(rawLine: string, rawBefore: string): Signature | und
     after: signature.after ? compile(signature.after) : undefined,
   }));
   const line = squash(rawLine);
+  if (harmless.test(line)) return undefined;
   const earlier = rawBefore
     .split(/[\r\n]+/)
     .filter(Boolean)
     .slice(-CONTEXT_LINES);
   const previous = squash(earlier.at(-1) ?? '');
   let context: string | undefined;
-  return compiled.find(({ line: pattern, after }) => {
+  return compiled.find(({ signature, line: pattern, after }) => {
     // A box or a narrow terminal may have broken the message in two.
     if (!pattern.test(line) && !straddles(pattern, previous, line)) return false;
+    if (signature.when?.(pattern.exec(previous + line)?.slice(1) ?? []) === false) return false;
     context ??= `${earlier.map(squash).join('').split('traceback(mostrecentcalllast)').at(-1)}${line}`;
     return !after || after.test(context);
   })?.signature;

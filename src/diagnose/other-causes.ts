@@ -6,6 +6,7 @@ import type { Amounts } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
 import { titleOf } from '../sizing/resources.js';
 import type { Cause, Confidence, Evidence } from './cause.js';
+import { TIME_LIMIT_FIX } from './kind-remedies.js';
 import { REMEDIES } from './remedy.js';
 import type { LogClue } from './scanner.js';
 /** Ends that no limit had a part in. Each needs evidence of its own: that nothing was seen rules nothing out. */
@@ -34,8 +35,7 @@ export function stopCause({ by, killed, seconds = 0, words = '' }: Stop): Cause 
     kind: 'cancelled',
   });
   if (by === 'time_limit') {
-    const fix = 'ask for longer (slurm.time, which is --time), or save checkpoints and resume from the last';
-    return { ...stopped('certain', 'the job reached its time limit', words, fix), kind: 'time_limit' };
+    return { ...stopped('certain', 'the job reached its time limit', words, TIME_LIMIT_FIX), kind: 'time_limit' };
   }
   if (by === 'cancelled') return stopped('certain', 'the job was cancelled from outside', words);
   if (by === 'taken')

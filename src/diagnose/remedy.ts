@@ -1,5 +1,5 @@
-import { formatCount, formatSize, UNLIMITED } from '../base/units.js';
-import type { Amounts, Job, LimitName, Platform } from '../config/job.js';
+import { formatCount, formatSize, kubernetesSize, UNLIMITED } from '../base/units.js';
+import type { Amounts, Job, LimitName } from '../config/job.js';
 import { isCluster, MOST_OPEN_FILES } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { GUESSED_SHM, recommendedLimit } from '../sizing/recommend.js';
@@ -11,13 +11,11 @@ import { PODMAN_PIDS } from '../sizing/resources/pids.js';
 import { SHARED_SHM_FIX } from '../sizing/resources/shm.js';
 import { configValue, limitWords } from '../sizing/resources.js';
 import type { CauseName } from './cause.js';
+import { fixPlatformOf, hostOf, type Whereabouts } from './platform.js';
 
 /** Whatever is known besides the log. Every part is optional. */
-export interface Circumstances {
-  job?: Job | undefined;
+export interface Circumstances extends Whereabouts {
   plan?: Plan | undefined;
-  /** Where it ran, if that is known from more than the config. */
-  platform?: Platform | undefined;
   /** The limits that the job ran under. */
   limits?: Amounts | undefined;
   /** The machine's RAM. */
@@ -37,7 +35,7 @@ interface History {
   corrected?: boolean | undefined;
 }
 
-interface Remedy {
+export interface Remedy {
   summary: string;
   /** A command whose output says whether this was the cause. */
   settle: string;
@@ -46,6 +44,25 @@ interface Remedy {
 
 const MEASURE = 'trainrun measure --write finds what the job really needs';
 
+const NO_FLAGS = 'the service sets this limit, and has no setting for it';
+
+/** With no figure to go by. */
+const RAISE_MEMORY = {
+  docker: 'raise --memory if it is set, or else use a machine with more RAM',
+  compose: 'raise mem_limit if it is set, or else use a machine with more RAM',
+  desktop: 'raise --memory',
+  kubernetes: "raise the pod's resources.limits.memory, and its request with it",
+  slurm: 'ask for more with --mem; sacct -j JOB -o maxrss,reqmem shows what it used',
+};
+
+const ELSEWHERE: Record<LimitName, string> = {
+  shm: 'in Compose it is shm_size, on Kubernetes a Memory emptyDir, and in a hosted notebook the guard',
+  memory: "on Kubernetes it is the pod's memory limit, under Slurm --mem, and on Docker Desktop or WSL the VM's memory",
+  nofile: 'in Compose it is ulimits, and on Kubernetes or Slurm ulimit -Sn before the command',
+  memlock: 'in Compose it is ulimits, on Kubernetes IPC_LOCK, and under Slurm ulimit -Sl',
+  pids: "in Compose it is pids_limit, on Kubernetes the kubelet's podPidsLimit, and under Slurm ulimit -Su",
+};
+
 export const OUTGROWN_AGAIN =
   'the config was corrected from the run before, and the job outgrew it again: look in the curve for something that grows without end';
 
@@ -53,12 +70,15 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   shm: {
     summary: '/dev/shm ran out',
     settle: 'run df -h /dev/shm in the container while the job runs',
-    fix: (known) => lines(shmFix(known), guardLine(known.job)),
+    fix: (known) => lines(shmFix(known), guardLine(known.job), otherPlatforms(known, 'shm')),
   },
   nccl_shm: {
     summary: 'NCCL could not get its buffers in /dev/shm',
     settle: 'run again with NCCL_DEBUG=WARN',
-    fix: shmFix,
+    fix: (known) =>
+      fixPlatformOf(known) === 'hosted'
+        ? `${NO_FLAGS}: NCCL_SHM_DISABLE=1 does without, more slowly`
+        : lines(shmFix(known), otherPlatforms(known, 'shm')),
   },
   nofile: {
     summary: 'a process ran out of open files',
@@ -71,7 +91,7 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         recommendedLimit('nofile', plan?.limits.nofile ?? { need: 0 }, had),
       );
       const change =
-        isCluster(platformOf(known)) && limits?.nofile !== undefined && had < (plan?.limits.nofile.grant ?? 0)
+        isCluster(fixPlatformOf(known)) && limits?.nofile !== undefined && had < (plan?.limits.nofile.grant ?? 0)
           ? `the node allows no more than ${formatCount(had)}, which only the cluster's administrator can raise`
           : value > had
             ? setLimit(known, 'nofile', value)
@@ -81,41 +101,51 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         needLine(plan?.limits.nofile.need, had, formatCount, history),
         `if it dies late in an epoch, ${CLONE_FIX}; if at once, ${ONE_TENSOR_FIX}`,
         guardLine(job),
+        otherPlatforms(known, 'nofile'),
       );
     },
   },
   max_map_count: {
     summary: 'a process ran out of memory maps (vm.max_map_count), not out of memory',
     settle: 'run wc -l /proc/PID/maps, and compare that with sysctl vm.max_map_count',
-    fix: ({ job, plan, limits, platform }) =>
-      lines(
+    fix(known) {
+      const { job, plan, limits } = known;
+      const platform = fixPlatformOf(known);
+      const host = hostOf(known) ?? (platform === 'desktop' ? 'desktop-windows' : undefined);
+      const raise = `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), host)}`;
+      return lines(
         CLONE_FIX,
-        `or ${raiseMapLimit(Math.max(plan?.limits.maps.need ?? 0, limits?.maps ?? 0), platformOf({ job, platform }))}`,
+        platform === 'hosted' ? '' : raise,
         'the file_system strategy does not help',
         guardLine(job),
-      ),
+      );
+    },
   },
   oom: {
     summary: 'RAM ran out',
     settle: 'run dmesg | grep -i oom on the host',
     fix(known) {
       const { job, plan, limits, history } = known;
-      const platform = platformOf(known);
+      const platform = fixPlatformOf(known);
       const had = limits ? limits.memory : job?.limits.memory;
       const need = plan?.limits.memory.need;
       const less = 'or use fewer workers (trainrun fit --memory): pages in /dev/shm count as RAM';
+      if (platform === 'hosted') return lines('choose a machine with more RAM', less);
       if (limits && had === undefined)
         return lines(
-          `${isCluster(platform) ? 'the job had no memory' : 'the container had no --memory'} limit, so the machine ran out: ${MORE_RAM[platform ?? 'linux']}`,
+          `${isCluster(platform) ? 'the job had no memory' : 'the container had no --memory'} limit, so the machine ran out: ${moreRam(known)}`,
           less,
         );
+      if (had === undefined && platform === 'desktop') return lines(moreRam(known), less);
       if (had === undefined && need === undefined)
-        return lines(
-          "raise --memory, or the RAM of the machine, of Docker Desktop's VM or of the Slurm job (--mem)",
-          less,
-        );
+        return lines(RAISE_MEMORY[platform ?? 'docker'], less, otherPlatforms(known, 'memory'));
       const value = recommendedLimit('memory', plan?.limits.memory ?? { need: 0 }, had);
-      return lines(setLimit(known, 'memory', value), needLine(need, had ?? 0, formatSize, history), less);
+      return lines(
+        setLimit(known, 'memory', value),
+        needLine(need, had ?? 0, formatSize, history),
+        platform === 'desktop' ? `and ${moreRam(known)}` : '',
+        less,
+      );
     },
   },
   pinned: {
@@ -130,7 +160,13 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   memlock: {
     summary: 'the limit on locked memory is too low',
     settle: 'run ulimit -l in the container',
-    fix: (known) => `use ${limitWords(platformOf(known), 'memlock', UNLIMITED)}; in trainrun.yaml, rdma: true`,
+    fix: (known) =>
+      fixPlatformOf(known) === 'hosted'
+        ? `${NO_FLAGS}: NCCL_IB_DISABLE=1 does without RDMA`
+        : lines(
+            `use ${wordsFor(known, 'memlock', UNLIMITED)}${known.job ? '; in trainrun.yaml, rdma: true' : ''}`,
+            otherPlatforms(known, 'memlock'),
+          ),
   },
   pids: {
     summary: 'the limit on processes and threads was reached',
@@ -142,7 +178,14 @@ export const REMEDIES: Record<CauseName, Remedy> = {
         plan?.limits.pids ?? { need: PODMAN_PIDS },
         limits?.pids ?? job?.limits.pids,
       );
-      return lines(setLimit(known, 'pids', value), 'or use fewer workers, and set OMP_NUM_THREADS');
+      const fewer =
+        'use fewer workers, and set OMP_NUM_THREADS: each library starts a thread for every core of the host';
+      if (fixPlatformOf(known) === 'hosted') return fewer;
+      const isCgroups = limits?.pids !== undefined || fixPlatformOf(known) === 'slurm';
+      const nproc = isCgroups
+        ? ''
+        : "if ulimit -u is low, raise that: it counts all of the user's threads on the machine";
+      return lines(setLimit(known, 'pids', value), nproc, `or ${fewer}`, otherPlatforms(known, 'pids'));
     },
   },
   seccomp: {
@@ -162,21 +205,21 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   },
 };
 
-function platformOf({ platform, job }: Circumstances): Platform | undefined {
-  return platform ?? job?.host.platform ?? (isCluster(job?.runtime) ? job.runtime : undefined);
-}
-
 function shmFix(known: Circumstances): string {
   const { job, plan, limits, sharesShm = job?.ipc === 'host', history } = known;
-  if (platformOf(known) === 'slurm')
+  const platform = fixPlatformOf(known);
+  if (platform === 'hosted')
+    return `${NO_FLAGS}: trainrun fit --shm SIZE finds loader settings that fit what df -h /dev/shm shows`;
+  if (platform === 'slurm')
     return "Slurm does not size /dev/shm, which is the node's or half of its RAM, and counts against --mem: look for what other jobs left there, or see trainrun fit";
-  if (sharesShm && platformOf(known) !== 'kubernetes') return SHARED_SHM_FIX;
+  if (sharesShm && platform !== 'kubernetes') return SHARED_SHM_FIX;
   const had = limits?.shm ?? job?.limits.shm ?? 0;
   const need = plan?.limits.shm.need;
   const size = recommendedLimit('shm', plan?.limits.shm ?? { need: 0, grant: GUESSED_SHM }, had);
   return lines(
     setLimit(known, 'shm', size),
     needLine(need, had, formatSize, history),
+    platform === 'desktop' ? `it counts against the VM's RAM; if that is short, ${moreRam(known)}` : '',
     'it takes a new container; if the size cannot change, see trainrun fit',
   );
 }
@@ -191,7 +234,32 @@ function guardLine(job: Job | undefined): string {
 }
 
 function setLimit(known: Circumstances, name: LimitName, value: number): string {
-  return `use ${limitWords(platformOf(known), name, value)}; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }`;
+  if (fixPlatformOf(known) === 'hosted')
+    return `lift the soft limit at the top of the script: resource.setrlimit(resource.RLIMIT_NOFILE, ...), as far as ulimit -Hn`;
+  const inConfig =
+    known.job || known.plan ? `; in trainrun.yaml, limits: { ${name}: ${configValue(name, value)} }` : '';
+  return `use ${wordsFor(known, name, value)}${inConfig}`;
+}
+
+function wordsFor(known: Circumstances, name: LimitName, value: number): string {
+  const platform = fixPlatformOf(known);
+  // A pod that trainrun did not make may have no such volume yet.
+  if (platform === 'kubernetes' && name === 'shm' && !known.job)
+    return `an emptyDir with medium: Memory and sizeLimit: ${kubernetesSize(value)}, mounted at /dev/shm`;
+  if (platform !== 'compose') return limitWords(isCluster(platform) ? platform : undefined, name, value);
+  const key = { shm: 'shm_size', memory: 'mem_limit', pids: 'pids_limit', nofile: '', memlock: '' }[name];
+  return `${key ? `${key}: ${configValue(name, value)}` : `ulimits: { ${name}: ${value} }`} in the service`;
+}
+
+function moreRam(known: Circumstances): string {
+  const host = hostOf(known);
+  if (host || fixPlatformOf(known) !== 'desktop') return MORE_RAM[host ?? 'linux'];
+  return `${MORE_RAM['desktop-mac']}, or on Windows ${MORE_RAM.wsl}`;
+}
+
+/** One line, where nothing says where the job ran. */
+function otherPlatforms(known: Circumstances, name: LimitName): string {
+  return fixPlatformOf(known) || known.limits ? '' : `${ELSEWHERE[name]}; --platform gives the whole fix`;
 }
 
 function needLine(
@@ -212,6 +280,6 @@ function needLine(
   return `by its config, the job needs ${format(need)}`;
 }
 
-function lines(...parts: string[]): string {
+export function lines(...parts: string[]): string {
   return parts.filter(Boolean).join('\n');
 }

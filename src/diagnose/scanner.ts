@@ -3,11 +3,13 @@ import { KiB } from '../base/units.js';
 import type { Evidence } from './cause.js';
 import { Cues, LETTERS, SIX_LETTERS, slotOf } from './cues.js';
 import { cleanLine, signatureOf } from './match.js';
+import { type FixPlatform, platformIn } from './platform.js';
 import { progressIn } from './progress.js';
-import { SIGNATURES, type Signature } from './signatures.js';
+import { SIGNATURES } from './signatures/index.js';
+import type { Signature } from './signatures/signature.js';
 
 /** A signature that the log showed, as plain data that a record can keep. */
-export interface LogClue extends Omit<Signature, 'cues' | 'line' | 'after'> {
+export interface LogClue extends Omit<Signature, 'cues' | 'line' | 'after' | 'when'> {
   evidence: Evidence[];
   /** The job went on after its last line. */
   old?: boolean | undefined;
@@ -21,6 +23,8 @@ interface Hit {
   /** `busySeconds` at that line. */
   lastSecond: number;
   lostBatch: boolean;
+  /** The rank that printed that line, where the log says. */
+  rank: string | undefined;
 }
 
 /** How much of a long line is looked at on each side of a cue, and how much of the lines before. */
@@ -40,6 +44,7 @@ const WENT_ON_LINES = 5000;
 /** Kept when the window slides: a line's context, and the log's last word of its progress. */
 const TAIL = 64 * KiB;
 const SENDING = /queues\.py.{0,40}_feed|resource_sharer\.py.{0,40}_serve/;
+const RANK = /(?:\[(?:rank|default|1,) ?|^ *(?=\d+: ))(\d+)[\]:]/;
 /** An exception in the clean-up after another is not the script's own. */
 const FOLLOWS_ANOTHER = /exception ignored|during handling of|direct cause of|in __del__/i;
 
@@ -54,6 +59,8 @@ export class LogScanner {
   private readonly repeats = new Uint32Array(2 ** 16);
   private readonly window = Buffer.allocUnsafe(WINDOW);
   private filled = 0;
+  /** The start of the log, once the window has left it. */
+  private head = '';
   private line = 1;
   /** The last twelve letters. */
   private earlier = 0;
@@ -90,22 +97,42 @@ export class LogScanner {
         ? this.line - lastLine > WENT_ON_LINES
         : this.busySeconds - lastSecond > WENT_ON_SECONDS;
     const found = [...this.found].filter(([{ role }, hit]) => role !== 'exception' || !wentOn(hit));
-    const exceptionAt = found.find(([{ role }]) => role === 'exception')?.[1].lastLine ?? 0;
-    return found.map(([{ cues: _cues, line: _line, after: _after, ...meaning }, hit]) => ({
+    const exception = found.find(([{ role }]) => role === 'exception')?.[1];
+    // A worker's exception is announced before it is printed, and a missing GPU ends in one. So does another rank's death.
+    const wasOutlived = ({ cause, kind }: Omit<LogClue, 'evidence'>, { lastLine, rank }: Hit): boolean =>
+      lastLine < (exception?.lastLine ?? 0) &&
+      cause !== 'not_limits' &&
+      !kind?.startsWith('gpu') &&
+      (exception?.rank === undefined || exception.rank === rank);
+    return found.map(([{ cues: _cues, line: _line, after: _after, when: _when, ...meaning }, hit]) => ({
       ...meaning,
       evidence: [...hit.evidence],
-      // A worker's exception is announced before it is printed.
-      ...((wentOn(hit) || (hit.lastLine < exceptionAt && meaning.cause !== 'not_limits')) && { old: true }),
+      ...((wentOn(hit) || wasOutlived(meaning, hit)) && { old: true }),
       ...(hit.lostBatch && { lostBatch: true }),
     }));
   }
 
   /** How far the run had come, from 0 to 1, where the end of the log says. */
   progress(): number | undefined {
-    return progressIn(this.window.toString('latin1', Math.max(0, this.filled - TAIL), this.filled));
+    return progressIn(this.tail());
+  }
+
+  /** Where the job ran, if the log's ends or its failures show that. */
+  platform(): FixPlatform | undefined {
+    const failures = [...this.found.values()].flatMap(({ evidence }) => evidence.map(({ text }) => text));
+    return platformIn([this.head || this.start(), ...failures, this.tail()].join('\n'));
+  }
+
+  private start(): string {
+    return this.window.toString('latin1', 0, Math.min(TAIL, this.filled));
+  }
+
+  private tail(): string {
+    return this.window.toString('latin1', Math.max(0, this.filled - TAIL), this.filled);
   }
 
   private slide(): void {
+    this.head ||= this.start();
     this.window.copyWithin(0, WINDOW - TAIL);
     if (this.cueAt >= 0) this.cueAt -= WINDOW - TAIL;
     this.filled = TAIL;
@@ -195,6 +222,7 @@ export class LogScanner {
       lastLine: line,
       lastSecond: this.busySeconds,
       lostBatch: Boolean(old?.lostBatch) || SENDING.test(before),
+      rank: RANK.exec(raw)?.[1],
     });
     // Of the script's exceptions, only the last can have ended it.
     if (signature.role === 'exception') hit.evidence = [];

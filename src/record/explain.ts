@@ -8,6 +8,7 @@ import type { ExitInfo } from '../diagnose/diagnose.js';
 import { diagnose } from '../diagnose/diagnose.js';
 import type { Stop } from '../diagnose/other-causes.js';
 import { unknownCause } from '../diagnose/other-causes.js';
+import type { FixPlatform } from '../diagnose/platform.js';
 import { plan } from '../sizing/plan.js';
 import type { RecordedEvent, RecordedExit, RunRecord } from './record.js';
 import { endOf, wasWatchedAtEnd } from './record.js';
@@ -27,9 +28,9 @@ const SHUTDOWN_MS = 20_000;
 const LONGEST_STOP_MS = 3_600_000;
 
 /** `job` is the config as it is now, which sizes the fixes. */
-export function explain(record: RunRecord, job?: Job): Explanation {
+export function explain(record: RunRecord, job?: Job, platform?: FixPlatform): Explanation {
   const { exit, log } = record;
-  const info = exitInfoOf(record, job);
+  const info = { ...exitInfoOf(record, job), ...(platform && { platform }) };
   const suspects = diagnose(log?.clues ?? [], info);
   // Only a lost batch shows that a job which still runs will not go on.
   const isStuck = log?.clues.some(({ lostBatch, old }) => lostBatch && !old);
@@ -69,7 +70,8 @@ export function explain(record: RunRecord, job?: Job): Explanation {
       ),
     );
   const causes = suspects.filter(
-    ({ cause, kind, confidence }) => kind !== undefined || (cause === 'oom' && confidence === 'certain'),
+    ({ cause, kind, confidence }) =>
+      (info.stop && (kind === 'cancelled' || kind === 'time_limit')) || (cause === 'oom' && confidence === 'certain'),
   );
   return { causes, suspects, findings };
 }

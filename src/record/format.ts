@@ -3,8 +3,9 @@ import { isData, parseJson } from '../base/data.js';
 import { failure } from '../base/finding.js';
 import type { WatchedResource } from '../config/job.js';
 import { WATCHED } from '../config/job.js';
-import { CAUSE_NAMES, CONFIDENCES } from '../diagnose/cause.js';
+import { CAUSE_KINDS, CAUSE_NAMES, CONFIDENCES } from '../diagnose/cause.js';
 import { CLUSTER_STOPS } from '../diagnose/other-causes.js';
+import { ROLES } from '../diagnose/signatures/signature.js';
 import type { Sample } from '../watch/recording.js';
 import type { RecordedPlan, RunHeader, RunRecord } from './record.js';
 import { EVENT_TYPES, emptyRecord } from './record.js';
@@ -38,11 +39,13 @@ const header = v.object({
 
 const clue = v.object({
   cause,
+  kind: v.optional(v.picklist(CAUSE_KINDS)),
   confidence: v.picklist(CONFIDENCES),
   or: v.optional(cause),
-  role: v.optional(v.picklist(['echo', 'notice', 'exception'])),
+  role: v.optional(v.picklist(ROLES)),
   summary: v.optional(v.string()),
   fix: v.optional(v.string()),
+  hint: v.optional(v.string()),
   evidence: v.array(v.object({ line: number, text: v.string() })),
   old: v.optional(v.boolean()),
   lostBatch: v.optional(v.boolean()),

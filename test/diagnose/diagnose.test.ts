@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { diagnose } from '../../src/diagnose/diagnose.js';
 import { signatureOf } from '../../src/diagnose/match.js';
 import { LogScanner } from '../../src/diagnose/scanner.js';
-import { SIGNATURES } from '../../src/diagnose/signatures.js';
+import { SIGNATURES } from '../../src/diagnose/signatures/index.js';
 import { ROOT } from '../support/cli.js';
 import { GiB, jobWith, MiB, planWith } from '../support/jobs.js';
 
@@ -14,6 +14,7 @@ function hitsIn(log, chunk = 1 << 16) {
   return scanner.clues();
 }
 const causesOf = (log, exit) => diagnose(hitsIn(log), exit);
+const nameOf = ({ cause, kind }) => (kind ? `${cause}/${kind}` : cause);
 const fixture = (name) => readFileSync(`${ROOT}/test/fixtures/${name}`, 'utf8');
 
 const LOGS = Object.entries({
@@ -40,7 +41,7 @@ test.each(LOGS)('%s is %s, and nothing else', (_, cause, log) =>
 
 test.each(LINES)('%s (%s): %s', (cause, confidence, log) => {
   const [first] = causesOf(log);
-  expect([first?.cause ?? 'none', first?.confidence ?? '-']).toEqual([cause, confidence]);
+  expect([first ? nameOf(first) : 'none', first?.confidence ?? '-']).toEqual([cause, confidence]);
   if (confidence === 'possible') expect(first.fix).toMatch(/^to settle it, run /);
 });
 
@@ -51,6 +52,18 @@ test('every signature has a line that shows it', () => {
     ),
   );
   expect(SIGNATURES.filter((signature) => !shown.has(signature)).map(({ line }) => line)).toEqual([]);
+});
+
+test('the troubleshooting page has every cause, under words that give it', () => {
+  const page = readFileSync(`${ROOT}/docs/troubleshooting.md`, 'utf8');
+  const sections = [...page.matchAll(/^## (.*`.*)\n\n<!-- (.*) -->/gm)].map(([, heading, names]) => ({
+    phrases: heading.match(/(?<=`)[^`,][^`]*(?=`(,|$))/g),
+    names: names.split(' '),
+  }));
+  expect(sections).toHaveLength(page.match(/^## `/gm).length);
+  for (const { phrases, names } of sections)
+    for (const phrase of phrases) expect(names, phrase).toContain(causesOf(phrase).map(nameOf)[0]);
+  expect(new Set(sections.flatMap(({ names }) => names))).toEqual(new Set(SIGNATURES.map(nameOf)));
 });
 
 const eachLine = (change) => (log) => log.split('\n').map(change).join('\n');

@@ -4,7 +4,6 @@ import { buffer } from 'node:stream/consumers';
 import { decode } from '../../base/encoding.js';
 import { EXIT, failure, warning } from '../../base/finding.js';
 import { IgnoreRules } from '../../base/git-ignore.js';
-import { suggest } from '../../base/words.js';
 import { writeFiles } from '../../base/write-files.js';
 import { type Checked, type CheckFinding, type CheckOptions, check } from '../../check/check.js';
 import { afterRepair, repair } from '../../check/repair.js';
@@ -12,6 +11,7 @@ import { walk } from '../../check/walk.js';
 import { Configs } from '../check-configs.js';
 import type { Action, CommonOptions, Context } from '../context.js';
 import { Disk } from '../disk.js';
+import { oneOf } from '../flag-values.js';
 import { shown } from '../load-job.js';
 import { githubAnnotation, sarifOf } from '../output/annotations.js';
 import { formatCheckFindings, summarize } from '../output/check-text.js';
@@ -133,9 +133,4 @@ function leftByFix(finding: CheckFinding): CheckFinding {
     ? 'raises memory only to the limits.memory of a config'
     : 'edits only Compose files and pods, and no variable or anchor that others use';
   return { ...finding, fix: `${finding.fix}\n(by hand: --fix ${reason})` };
-}
-
-function oneOf(flag: string, value: string, choices: string[]): string {
-  if (choices.includes(value)) return value;
-  throw failure('usage', `${flag} cannot be ${value}`, suggest(value, choices));
 }

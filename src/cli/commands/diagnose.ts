@@ -4,14 +4,16 @@ import { fileFailure } from '../../base/files.js';
 import type { Finding } from '../../base/finding.js';
 import { failure, TrainrunError, warning } from '../../base/finding.js';
 import { KiB } from '../../base/units.js';
-import { isCluster, type Job, type RuntimeName } from '../../config/job.js';
+import type { Job } from '../../config/job.js';
 import type { Cause } from '../../diagnose/cause.js';
 import { diagnose } from '../../diagnose/diagnose.js';
+import { FIX_PLATFORMS, type FixPlatform } from '../../diagnose/platform.js';
 import { LogScanner } from '../../diagnose/scanner.js';
 import { explain } from '../../record/explain.js';
 import { recordOfContainer } from '../../run/history.js';
 import { onHost, plan } from '../../sizing/plan.js';
 import type { Action, Context, EngineOptions } from '../context.js';
+import { oneOf } from '../flag-values.js';
 import { loadJobIfAny } from '../load-job.js';
 import { formatCauses } from '../output/causes.js';
 import { isTerminal } from '../output/output.js';
@@ -19,6 +21,7 @@ import { openSession, runtimeChosen } from '../session.js';
 
 interface Options extends EngineOptions {
   container?: string;
+  platform?: string;
 }
 
 export const diagnoseCommand: Action<Options> = async (context, options, [file]) => {
@@ -27,10 +30,12 @@ export const diagnoseCommand: Action<Options> = async (context, options, [file])
   if (!file && !options.container && isTerminal(0)) {
     throw failure('usage', 'diagnose needs a log', 'name a file, pipe one in, or give --container main');
   }
+  const platform = options.platform === undefined ? undefined : oneOf('--platform', options.platform, FIX_PLATFORMS);
   const job = configuredJob(context, options);
+  const runtime = options.on === undefined ? undefined : runtimeChosen(options, job);
   const { causes, findings, nothing } = options.container
-    ? await ofContainer(context, options, job)
-    : await ofLog(context, file, job, runtimeChosen(options, job));
+    ? await ofContainer(context, options, job, platform)
+    : await ofLog(context, file, job, platform ?? runtime);
   if (options.json) terminal.json({ causes, findings });
   else if (causes.length > 0) terminal.print(formatCauses(terminal.out, causes));
   else if (findings.length === 0) terminal.print(nothing);
@@ -49,29 +54,34 @@ async function ofLog(
   { cwd }: Context,
   file: string | undefined,
   job: Job | undefined,
-  runtime: RuntimeName,
+  platform: FixPlatform | undefined,
 ): Promise<Diagnosis> {
   const scanner = new LogScanner();
   if (file && file !== '-') scanFile(resolve(cwd, file), scanner);
   else for await (const chunk of process.stdin) scanner.write(chunk);
+  const clues = scanner.clues();
+  const [exception] = clues.find(({ role }) => role === 'exception')?.evidence ?? [];
   return {
-    causes: diagnose(scanner.clues(), {
-      job,
-      plan: job && plan(job),
-      platform: isCluster(runtime) ? runtime : undefined,
-    }),
+    causes: diagnose(clues, { job, plan: job && plan(job), platform: platform ?? scanner.platform() }),
     findings: [],
-    nothing:
-      'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks where it ran.',
+    nothing: exception
+      ? `This log names no limit. Its last exception is the script's own, in line ${exception.line}:\n${exception.text}`
+      : 'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks where it ran.',
   };
 }
 
-async function ofContainer(context: Context, options: Options, job: Job | undefined): Promise<Diagnosis> {
+async function ofContainer(
+  context: Context,
+  options: Options,
+  job: Job | undefined,
+  platform: FixPlatform | undefined,
+): Promise<Diagnosis> {
   const session = await openSession(context, options, job);
   const record = await recordOfContainer(session, options.container ?? '');
   const { causes, suspects, findings } = explain(
     record,
     job && onHost(job, { platform: session.runtime.host.platform }),
+    platform,
   );
   const state = record.exit ? 'ended with exit code 0' : 'is still running';
   return {

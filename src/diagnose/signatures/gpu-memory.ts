@@ -1,0 +1,44 @@
+import type { Signature } from './signature.js';
+
+const GPU_OOM = '(cuda|hip) (runtime )?error.{0,20} out of memory|cudaerrormemoryallocation';
+
+/** CUDA says "out of memory" of the GPU's own, and of the host's. */
+export const GPU_MEMORY: Signature[] = [
+  // Pinned memory is host RAM, though CUDA reports it.
+  {
+    cues: 'host alloc|host register|malloc host|pinned',
+    line: '(cuda|hip|cumem)(hostalloc|hostregister|mallochost).{0,100}(fail|out of memory|error)|(failed|unable) to allocate.{0,30} pinned',
+    cause: 'pinned',
+    confidence: 'likely',
+  },
+  {
+    cues: 'out of memory|memory allocation',
+    line: GPU_OOM,
+    after: 'pin_?memory(\\(|.py|thread)|cachinghostallocator|thccachinghost',
+    cause: 'pinned',
+    confidence: 'likely',
+  },
+  {
+    cues: 'out of memory|alloc failed|exhausted|cache blocks|allocating tensor',
+    line: '(cuda|hip|mps backend|xpu) out of memory|no available memory for the cache blocks|(torch.(cuda.)?|cupy.cuda.memory.)outofmemoryerror|out of memory error on gpu|oom when allocating tensor.{0,200}gpu|(cublas|cudnn)_status_alloc_failed|resource_?exhausted.{0,40}(oom|out of memory)',
+    cause: 'not_limits',
+    kind: 'gpu_memory',
+    confidence: 'certain',
+  },
+  {
+    cues: 'bad alloc|memoryerror',
+    line: 'bad_alloc|memoryerror:',
+    after: '(cuda|hip) (error|failure)|cudaerror|cuda_error|cudamalloc|thrust::|rmm(::|/mr| failure)|cupy[./]cuda',
+    cause: 'not_limits',
+    kind: 'gpu_memory',
+    confidence: 'likely',
+  },
+  {
+    cues: 'out of memory|memory allocation',
+    line: `${GPU_OOM}|cuda failure.{0,10}out of memory|cuda_error_out_of_memory`,
+    cause: 'not_limits',
+    kind: 'gpu_memory',
+    confidence: 'possible',
+    or: 'pinned',
+  },
+];

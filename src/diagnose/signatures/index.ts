@@ -1,0 +1,39 @@
+import { DEATHS, HEDGED_DEATHS } from './deaths.js';
+import { ENGINE } from './engine.js';
+import { FILES } from './files.js';
+import { GPU_MEMORY } from './gpu-memory.js';
+import { GPU_SETUP } from './gpu-setup.js';
+import { LOCKED_MEMORY } from './locked-memory.js';
+import { LOOKALIKES } from './lookalikes.js';
+import { NETWORK } from './network.js';
+import { OPEN_FILES } from './open-files.js';
+import { RAM } from './ram.js';
+import { EXCEPTIONS, SCRIPT } from './script.js';
+import { SHARED_MEMORY } from './shared-memory.js';
+import type { Signature } from './signature.js';
+import { STOPS } from './stops.js';
+import { THREADS } from './threads.js';
+
+/** For each line the first signature that fits wins, so narrow ones come first. */
+export const SIGNATURES: Signature[] = [
+  ...HEDGED_DEATHS,
+  ...ENGINE,
+  ...GPU_SETUP,
+  ...LOOKALIKES,
+  ...OPEN_FILES,
+  ...SHARED_MEMORY,
+  ...THREADS,
+  ...LOCKED_MEMORY,
+  ...GPU_MEMORY,
+  ...RAM,
+  ...STOPS,
+  ...FILES,
+  ...NETWORK,
+  ...SCRIPT,
+  ...DEATHS,
+  ...EXCEPTIONS,
+];
+
+/** Lines that have a failure's words, and are none: a launcher ending the other ranks, or a search for a plug-in. */
+export const HARMLESS =
+  'pcie bus error|closing signal|forcefully exiting via|sending (signal )?sig(kill|term)|nccl info.{0,200}(plugin|shared object)|timeout waiting for cancelled|registered (a )?(signal )?handler';

@@ -1,0 +1,30 @@
+import { NO_MEMORY, type Signature } from './signature.js';
+
+/** RDMA locks the memory that it uses. */
+export const LOCKED_MEMORY: Signature[] = [
+  {
+    cues: 'ibv reg|ibv create|register memory',
+    line: `(ibv_(reg_(dmabuf_)?mr|create_(qp|cq|srq))|register memory).{0,120}${NO_MEMORY}`,
+    cause: 'memlock',
+    confidence: 'certain',
+  },
+  {
+    cues: 'ibv reg|ibv create',
+    line: 'ibv_(reg_(dmabuf_)?mr|create_(qp|cq|srq)).{0,100}(bad address|invalid argument|not supported)',
+    cause: 'memlock',
+    confidence: 'possible',
+  },
+  {
+    cues: 'ibv reg|ibv create|register memory|register mr|allocate mr|to mlock|locked memory',
+    line: 'ibv_(reg_(dmabuf_)?mr|create_(qp|cq|srq)).{0,100}fail|(failed|unable) to (register memory|mlock)|couldnt (register|allocate) mr|trying to allocate some locked memory',
+    cause: 'memlock',
+    confidence: 'likely',
+  },
+  {
+    cues: 'memlock|locked memory',
+    line: 'rlimit_memlock is \\d|(increas|rais|set).{0,20}(rlimit_memlock|max locked memory)|memlock limits?.{0,20}too low',
+    cause: 'memlock',
+    confidence: 'likely',
+    role: 'notice',
+  },
+];

@@ -1,0 +1,63 @@
+import type { Signature } from './signature.js';
+
+/** Words that look like a limit and are not. */
+export const LOOKALIKES: Signature[] = [
+  {
+    cues: 'shared memory|shared data|hardware limit',
+    line: 'out of resources?:? shared memory|out of resource.{0,80}hardware limit|too much shared (data|memory)|shared memory.{0,40}(hardware limit|per block)|dynamic shared memory',
+    cause: 'not_limits',
+    confidence: 'certain',
+    summary: "this shared memory is a GPU kernel's on-chip memory, not /dev/shm",
+    fix: 'use smaller blocks or fewer stages in the kernel',
+  },
+  {
+    cues: 'paging file|winerror|shared file mapping',
+    line: 'paging file is too small|winerror 1455|open shared file mapping',
+    cause: 'not_limits',
+    confidence: 'certain',
+    summary: "Windows' page file ran out",
+    fix: 'enlarge the page file, or use fewer workers',
+  },
+  {
+    cues: 'too many fds',
+    line: 'too many fds',
+    cause: 'not_limits',
+    confidence: 'certain',
+    summary: 'forkserver passes at most 251 descriptors to a new process, whatever the ulimit',
+    fix: "stack the dataset's tensors into one, or use fork or the file_system strategy",
+  },
+  {
+    cues: 'inotify',
+    line: 'inotify.{0,60}(limit reached|too many open files|no space)',
+    cause: 'not_limits',
+    confidence: 'certain',
+    summary: "the host's inotify limit was reached",
+    fix: 'raise fs.inotify.max_user_watches and max_user_instances on the host',
+  },
+  {
+    cues: 'broadcast block',
+    line: 'no available shared memory broadcast block',
+    cause: 'not_limits',
+    confidence: 'possible',
+    role: 'echo',
+    summary: 'a vLLM process is slow or stuck; its shared memory is not full',
+    fix: 'look at what the other processes printed first',
+  },
+  {
+    cues: 'memory object|memory file',
+    line: '(unable to open|could not unlink the) shared memory (object|file).{0,140}(no such file|file exists|\\((2|17)\\))',
+    cause: 'not_limits',
+    confidence: 'likely',
+    summary: 'a shared file was removed while it was still wanted: a clean-up race, not a limit',
+    fix: "use the file_descriptor sharing strategy; under Slurm or ssh, check that logind's RemoveIPC is off",
+  },
+  {
+    cues: 'memory object',
+    line: 'unable to open shared memory object.{0,140}(permission denied|read-only|\\((13|30)\\))',
+    cause: 'config',
+    kind: 'permission',
+    confidence: 'likely',
+    summary: '/dev/shm cannot be written',
+    fix: 'give the container a /dev/shm of its own, with --shm-size and no mount over it',
+  },
+];

@@ -1,0 +1,20 @@
+import type { Signature } from './signature.js';
+
+/** Every shared tensor holds a file open. */
+export const OPEN_FILES: Signature[] = [
+  {
+    cues: 'open files',
+    line: 'too many open files in system',
+    cause: 'nofile',
+    confidence: 'likely',
+    summary: 'the whole machine ran out of open files',
+    fix: 'raise fs.file-max on the host, and .clone() any tensors that the loop keeps',
+  },
+  {
+    cues: 'open files|ancdata|oserror|emfile|memory object',
+    line: 'too many open files|received \\d+ items of ancdata|errno 24\\]|emfile:|shared memory.{0,140}\\(24\\)',
+    cause: 'nofile',
+    confidence: 'certain',
+  },
+  { cues: 'many references', line: 'too many references', cause: 'nofile', confidence: 'likely' },
+];

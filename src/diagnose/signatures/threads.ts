@@ -1,0 +1,93 @@
+import type { Signature } from './signature.js';
+
+const AGAIN = '(resource temporarily unavailable|errno 11(?!\\d)|eagain)';
+const NEW_THREAD =
+  '(pthread_?create|thread creation|(create|start|spawn) (a )?(new )?(os )?thread|thread:|threadpoolbuild|clone3)';
+const THREAD_CUES = 'pthread|thread creation|new thread|os thread|spawn thread|create thread|threadpoolbuild';
+
+/** A limit on threads answers EAGAIN, and an old seccomp profile EPERM. */
+export const THREADS: Signature[] = [
+  {
+    cues: `${THREAD_CUES}|not permitted`,
+    line: `${NEW_THREAD}.{0,80}(operation not permitted|eperm)|pthread_create\\(\\) is 1(?!\\d)|spawn new thread: res = 1(?!\\d)`,
+    cause: 'seccomp',
+    confidence: 'certain',
+  },
+  {
+    cues: 'mempolicy|not permitted',
+    line: '(mempolicy|mbind).{0,30}operation not permitted',
+    cause: 'seccomp',
+    confidence: 'likely',
+    role: 'notice',
+    summary: "Docker's seccomp profile blocks NUMA calls",
+    fix: 'add --cap-add SYS_NICE (cap_add: [SYS_NICE])',
+  },
+  {
+    cues: 'rlimit nproc|user processes',
+    line: 'rlimit_nproc \\d+ current|(exceed|reach).{0,40}(rlimit_nproc|max user processes)',
+    cause: 'pids',
+    confidence: 'likely',
+    hint: "the limit named here is ulimit -u, which counts all of this user's threads on the machine",
+  },
+  { cues: 'pids controller', line: 'fork rejected by pids controller', cause: 'pids', confidence: 'certain' },
+  {
+    cues: `${THREAD_CUES}|temporarily`,
+    line: `(${NEW_THREAD}|fork).{0,80}${AGAIN}|\\(11 vs\\.0\\)thread|pthread_create\\(\\) is 11|spawn new thread: res = 11|new os thread.{0,40}errno=11`,
+    cause: 'pids',
+    confidence: 'likely',
+  },
+  {
+    cues: 'temporarily|blockingioerror',
+    line: AGAIN,
+    after: 'os.fork|fork_exec|std::system_error|omp: (system )?error|pthread',
+    cause: 'pids',
+    confidence: 'likely',
+  },
+  {
+    cues: 'resources for omp|cant fork|cannot fork',
+    line: 'unable to allocate necessary resources for omp thread|:can(no)?t fork',
+    cause: 'pids',
+    confidence: 'likely',
+  },
+  {
+    cues: 'new thread',
+    line: 'cant (start|create) new thread at interpreter shutdown',
+    cause: 'not_limits',
+    confidence: 'possible',
+    role: 'echo',
+    summary: 'a thread was started while Python was ending',
+    fix: 'look at what ended it',
+  },
+  {
+    cues: 'new thread',
+    line: 'cant start new thread',
+    after: 'multiprocessing/|dataloader',
+    cause: 'pids',
+    confidence: 'likely',
+  },
+  {
+    cues: THREAD_CUES,
+    line: 'cant start new thread|pthread_create.{0,10} failed|thread creation failed',
+    cause: 'pids',
+    confidence: 'possible',
+    or: 'seccomp',
+  },
+
+  {
+    cues: 'not permitted',
+    line: 'what\\(\\): operation not permitted',
+    after: 'std::system_error',
+    cause: 'seccomp',
+    confidence: 'likely',
+  },
+
+  {
+    cues: 'worker processes',
+    line: 'will create (\\d+) worker processes.{0,80}current system is (\\d+)',
+    when: ([workers, cores]) => Number(workers) >= Math.max(2 * Number(cores), Number(cores) + 4),
+    cause: 'config',
+    kind: 'cpu',
+    confidence: 'likely',
+    role: 'faint',
+  },
+];
