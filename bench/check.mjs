@@ -37,7 +37,7 @@ async function score(set) {
   const others = labels.filter(({ verdict }) => verdict === 'not_ml');
   const missed = faults.filter((label) => !has('error')(label) && !has('warning')(label));
   for (const label of [...missed, ...labels.filter((one) => !isFault(one) && one.findings.length > 0)]) {
-    const said = label.findings.map(({ severity, code, why }) => `${severity} ${code}: ${why}`)[0] ?? 'nothing';
+    const said = label.findings.map(({ severity, code, why }) => `${severity} ${code}: ${why}`).sort()[0] ?? 'nothing';
     console.error(`${label.verdict}: ${label.repository} ${label.path} (${label.reason}) <- ${said}`);
   }
   const [right, found, wrong] = [

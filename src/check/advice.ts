@@ -22,7 +22,7 @@ function setting(key: Key, value: number, format: Format): string {
   if (format === 'workflow') return `put ${flagFor(key, value)} in the container's options`;
   if (format === 'slurm')
     return key === 'memory'
-      ? `set #SBATCH --mem=${size.toUpperCase()}`
+      ? `set #SBATCH --mem=${size.toUpperCase()}, and no --mem-per-cpu`
       : `put ulimit -Sn ${value} before the job's command`;
   if (format === 'devcontainer') return `put "${flagFor(key, value).replace(' ', '=')}" in runArgs`;
   if (format === 'compose') {

@@ -1,3 +1,4 @@
+import { withoutMentions } from './mentions.js';
 import { type Dockerfile, dockerfileOf, requirementsOf, scriptOf } from './nearby.js';
 import { CODE, COMMANDS, IMAGES, NAMES, PACKAGES } from './signs.js';
 import type { Evidence, Purpose, ReadFile, Subject } from './subject.js';
@@ -8,15 +9,28 @@ const OTHER = because('other', 'it does not train with PyTorch');
 /** What a container is for. What it runs outranks what it is called, and that outranks what it has. */
 export function evidenceOn(subject: Subject, read: ReadFile): Evidence {
   const evidence = firstEvidence(subject, read);
-  return evidence.purpose === 'trains' && isOnlyATrial(subject) ? { ...evidence, purpose: 'ml' } : evidence;
+  const hasNoWorkers = COMMANDS.noWorkers.test(subject.command) && !COMMANDS.launcher.test(subject.command);
+  const isInDoubt = evidence.purpose === 'trains' && (isOnlyATrial(subject) || hasNoWorkers);
+  return isInDoubt ? { ...evidence, purpose: 'ml' } : evidence;
 }
 
 /** Its name says so, or all its code is in the command, and trains nothing. */
 function isOnlyATrial({ name, owner, image, command }: Subject): boolean {
-  const isInline = /python[\d.]* +(-u +)?-c\b/.test(command) && !/\w\.(py|sh)\b/.test(command);
-  if (isInline || /^(sleep|tail|echo) [^;&]*$/.test(command))
-    return !CODE.trains.test(command) && !/ train\b/.test(command);
+  if (isInline(command) || /^(sleep|tail|echo) [^;&]*$/.test(command)) return !trainsInline(command);
   return NAMES.trial.test(`${name} ${owner} ${image.replace(/^.*\/|:.*/g, '')}`) && !COMMANDS.training.test(command);
+}
+
+/** It runs a line of Python that trains nothing, as a smoke test does. */
+export function isOneLiner({ command }: Subject): boolean {
+  return isInline(command) && !trainsInline(command);
+}
+
+function isInline(command: string): boolean {
+  return /python[\d.]* +(-u +)?-c\b/.test(command) && !/\w\.(py|sh)\b/.test(command);
+}
+
+function trainsInline(command: string): boolean {
+  return CODE.trains.test(command) || / train\b/.test(command);
 }
 
 function firstEvidence(subject: Subject, read: ReadFile): Evidence {
@@ -27,7 +41,7 @@ function firstEvidence(subject: Subject, read: ReadFile): Evidence {
   if (IMAGES.support.test(image) && !IMAGES.torch.test(image) && !COMMANDS.launcher.test(subject.command)) return OTHER;
 
   const dockerfile = dockerfileOf(subject, read);
-  const command = subject.command || (dockerfile?.isOwn ? dockerfile.command : '');
+  const command = withoutMentions(subject.command || (dockerfile?.isOwn ? dockerfile.command : ''));
   const framework = frameworkOf(subject, image, dockerfile, read);
   const fromCommand = byCommand(subject, command, framework, read);
   if (fromCommand) return fromCommand;
@@ -75,9 +89,11 @@ function byCommand(subject: Subject, command: string, framework: Framework, read
   const fromCode = byCode(script?.file.endsWith('.py') ? script.text : command, script?.file ?? 'its command');
   if (fromCode) return fromCode;
   const training = COMMANDS.training.exec(command)?.[0];
+  const shell = script?.file.endsWith('.sh') ? withoutMentions(script.text.replace(/^\s*#.*/gm, '')) : '';
+  const inner = COMMANDS.launcher.exec(shell)?.[0];
   // A start-up script may launch training in one branch of many.
-  const inner = script?.file.endsWith('.sh') && COMMANDS.launcher.exec(script.text.replace(/^\s*#.*/gm, ''))?.[0];
-  if (inner) return because(training ? 'trains' : 'ml', `${script?.file} runs ${inner.trim()}`);
+  const isSure = training || !(/^\s*(if|case) /m.test(shell) || COMMANDS.server.test(shell));
+  if (inner) return because(isSure ? 'trains' : 'ml', `${script?.file} runs ${inner.trim()}`);
   if (!training) return undefined;
   if (framework === 'other') return OTHER;
   // A large repository's requirements say little of one image in it.

@@ -24,9 +24,9 @@ export function dockerfileOf(subject: Subject, read: ReadFile): Dockerfile | und
   );
   const found = firstOf(subject.build ? [subject.build.dockerfile] : near, read);
   if (!found) return undefined;
-  const text = found.text.replace(/\\\r?\n/g, ' ');
+  const { text, own } = stagesOf(found.text.replace(/\\\r?\n/g, ' '), subject.build?.target);
   const last = (instruction: string): string =>
-    [...text.matchAll(new RegExp(`^${instruction} +(.*)`, 'gim'))].at(-1)?.[1]?.replace(/[[\]",]/g, ' ') ?? '';
+    [...own.matchAll(new RegExp(`^${instruction} +(.*)`, 'gim'))].at(-1)?.[1]?.replace(/[[\]",]/g, ' ') ?? '';
   return {
     ...found,
     text,
@@ -34,6 +34,18 @@ export function dockerfileOf(subject: Subject, read: ReadFile): Dockerfile | und
     command: `${last('ENTRYPOINT')} ${last('CMD')}`.replace(/\s+/g, ' ').trim(),
     isOwn: Boolean(subject.build),
   };
+}
+
+/** All that is built on the way to the target, and of that, the stages from which it has its command. */
+function stagesOf(dockerfile: string, target: string | undefined): { text: string; own: string } {
+  const all = dockerfile.split(/^(?=FROM )/im).map((text) => {
+    const [, base, name] = /^FROM +(?:--\S+ +)*(\S+)(?: +AS +(\S+))?/i.exec(text) ?? [];
+    return { text, base, name };
+  });
+  const built = all.slice(0, all.findIndex(({ name }) => target !== undefined && name === target) + 1 || all.length);
+  const own = built.slice(-1);
+  for (const stage of built.toReversed()) if (stage.name && stage.name === own[0]?.base) own.unshift(stage);
+  return { text: built.map(({ text }) => text).join(''), own: own.map(({ text }) => text).join('') };
 }
 
 /** The Python file or shell script that a command names. Its path is the container's, so leading folders may not be ours. */

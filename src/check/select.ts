@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import type { Chosen, Config } from './audit.js';
-import { evidenceOn } from './evidence.js';
+import { evidenceOn, isOneLiner } from './evidence.js';
 import type { Purpose, ReadFile, Reading, Subject } from './subject.js';
 
 export interface Selection {
@@ -41,12 +41,13 @@ export function likeliest(all: Chosen[]): Chosen | undefined {
   return best && (mayTrain(best) || candidates.length === 1) ? best : undefined;
 }
 
-function describedBy(config: Config, all: Chosen[], named: boolean): Chosen[] {
+function describedBy(config: Config, containers: Chosen[], named: boolean): Chosen[] {
   const { job, file } = config;
   const asJob = (one: Chosen, why = one.why): Chosen => ({ ...one, purpose: 'job', why, config });
-  const sameName = all.filter(({ subject }) => job.name !== undefined && isCalled(subject, job.name));
+  const sameName = containers.filter(({ subject }) => job.name !== undefined && isCalled(subject, job.name));
   if (sameName.length > 0) return sameName.map((one) => asJob(one, `it has the name in ${file}`));
-  // The job's image also runs its TensorBoard, and its server.
+  const all = containers.filter(({ subject }) => !isOneLiner(subject));
+  // The job's image also runs its TensorBoard, its server and its smoke test.
   const sameImage = all.filter(
     ({ subject, purpose }) => subject.image === job.image && purpose !== 'other' && purpose !== 'serves',
   );

@@ -39,14 +39,15 @@ export const NAMES = {
 
 export const COMMANDS = {
   launcher:
-    /\btorchrun\b|\btorch\.distributed\.(?:launch|run)\b|\baccelerate[ .](?:commands\.)?launch\b|\bdeepspeed +(?=--(?:num_|hostfile|include|master)|\S+\.py)|\b(?:llamafactory-cli|axolotl|yolo(?: \w+)?|mim) train\b|\btune run\b|\bswift (?:sft|pt|rlhf)\b|\bfairseq-(?:hydra-)?train\b|\bnnUNet\w*_train\b/,
+    /(?<![\w=-]|(?<!bin)\/)torchrun(?![\w/-])|\btorch\.distributed\.(?:launch|run)\b|\baccelerate[ .](?:commands\.)?launch\b|\bdeepspeed +(?=--(?:num_|hostfile|include|master)|\S+\.py)|\b(?:llamafactory-cli|axolotl|yolo(?: \w+)?|mim) train\b|\btune run\b|\bswift (?:sft|pt|rlhf)\b|\bfairseq-(?:hydra-)?train\b|\bnnUNet\w*_train\b/,
   /** A script or module whose name says that it trains. */
   training:
     /(?<![\w.-])(?:[\w.-]*[_-])?(?:pre)?(?:train(?:er|ing)?|fine_?tun(?:er?|ing)|fit)(?:[_-][\w.-]*)?\.(?:py|sh)\b|-m +[\w.]*\b(?:pre)?train(?:er|ing)?\b/i,
   server:
     /\b(?:uvicorn|gunicorn|flask|streamlit|gradio|torchserve|tritonserver|celery|api_server|launch_server)\b|\b(?:vllm|ollama|bentoml) serve\b|\b\w*(?:serve|server|app|api|webui|demo|infer|inference|predict|detect|export)\.py\b/,
   support:
-    /\b(?:nvidia-smi|rocm-smi|nvcc|tensorboard|mlflow|dcgmi?|deviceQuery|all_reduce_perf|bdist_wheel|cibuildwheel|auditwheel|pip3? wheel|python3? -m build|cmake|sphinx-build|(?:huggingface-cli|hf) download)\b|cuda\.is_available|^\S+ --(?:version|help)$/,
+    /\b(?:nvidia-smi|rocm-smi|nvcc|tensorboard|mlflow|dcgmi?|deviceQuery|all_reduce_perf|bdist_wheel|cibuildwheel|auditwheel|pip3? wheel|python3? -m build|cmake|sphinx-build|flake8|pylint|ruff|isort|mypy|(?:huggingface-cli|hf) download)\b|cuda\.is_available|^\S+ --(?:version|help)$/,
+  noWorkers: /workers[= ]+0\b/,
   /** What may follow a helper's command, and be the real work. */
   work: /\w\.(?:py|sh)\b|\bjupyter\b|\bsleep +inf|\btail +-f|\bpytest\b|(?:&&?|;) *(?:exec +)?(?:\/bin\/)?bash *$/,
 };

@@ -41,7 +41,7 @@ export interface Subject extends Place {
   command: string;
   gpus: boolean;
   /** Where its image is built from, by paths like `file`. */
-  build?: { context: string; dockerfile: string } | undefined;
+  build?: { context: string; dockerfile: string; target?: string | undefined } | undefined;
   /** What its kind of object says of its purpose. */
   byKind?: Evidence | undefined;
   /** Another file completes it, so what it lacks is no fault. */
@@ -58,8 +58,8 @@ export interface Subject extends Place {
   unknownIpc?: Place | undefined;
   /** A shm_size under build. */
   buildShm?: Setting | undefined;
-  /** A shm_size that Swarm will ignore. */
-  swarmShm?: Setting | undefined;
+  /** A shm_size that Swarm will ignore. It is a guess where only the file's name speaks of Swarm. */
+  swarmShm?: (Setting & { isGuess: boolean }) | undefined;
   nofile?: Setting | undefined;
   nofileHard?: Setting | undefined;
   memlock?: Setting | undefined;

@@ -4,6 +4,10 @@ import { fixed, request, verdicts } from '../support/check.js';
 import { jobWith } from '../support/jobs.js';
 
 const TRAINS = 'import torch\nloader = DataLoader(data, num_workers=4)\nloss.backward()\n';
+const STAGES = {
+  Dockerfile:
+    'FROM pytorch/pytorch AS base\nFROM base AS one\nCMD python train.py\nFROM base AS two\nCMD uvicorn a:app\n',
+};
 const compose = (service, name = 'main') => ({ 'compose.yaml': JSON.stringify({ services: { [name]: service } }) });
 const severityOf = (files, more) =>
   verdicts(files, more)
@@ -29,6 +33,19 @@ test.each([
   ['warning', { image: 'a', command: 'python go.py' }, { 'go.py': TRAINS.replace('=4', '=0') }],
   ['warning', { image: 'a', command: ['torchrun', '--no-python', 'python', '-c', 'print(1)'] }],
   ['warning', { image: 'a', command: 'python app.py' }, { 'app.py': 'import gradio\nfinetune()' }],
+  ['error', { image: 'a', command: '/opt/venv/bin/torchrun a.py' }],
+  ['error', { image: 'a', command: 'sh -c "cp train.py /a && torchrun /a/b.py"' }],
+  ['error', { image: 'a', command: 'sh entry.sh' }, { 'entry.sh': 'set -e\nexec torchrun a.py' }],
+  ['error', { build: { context: '.', target: 'one' } }, STAGES],
+  ['warning', { build: { context: '.', target: 'base' } }, STAGES],
+  ['', { build: '.' }, STAGES],
+  ['warning', { image: 'a', command: 'sh entry.sh' }, { 'entry.sh': 'if [ "$1" ]; then torchrun a.py; fi' }],
+  ['warning', { image: 'pytorch/pytorch', command: 'python train.py --num_workers 0' }],
+  ['warning', { image: 'pytorch/pytorch', command: 'sh -c "wget a/train.py; cp train.py /b; sleep 9"' }],
+  ['', { image: 'pytorch/pytorch', command: 'python -m flake8 train.py' }],
+  ['', { image: 'pytorch/pytorch', command: 'python train.py --help' }],
+  ['', { image: 'pytorch/pytorch', command: 'tensorboard --logdir /runs/torchrun' }],
+  ['', { image: 'a', command: 'echo use torchrun' }],
   ['', { image: 'ghost:5' }],
   ['', { image: 'acme/shop', mem_limit: '1Gi' }],
   ['', { image: 'acme/train-tickets' }],
@@ -68,11 +85,12 @@ test('a config makes errors of its own containers, and of no others', () => {
       compose({ image: 'mine' }),
       compose({ build: '.' }),
       compose({ image: 'mine', command: 'tensorboard' }),
+      compose({ image: 'mine', command: 'python -c 1' }),
       compose({ image: 'acme/shop' }),
       elsewhere({ image: 'a', gpus: 'all' }),
       elsewhere({ build: '.' }),
     ].map((files) => severityOf(files, { job })),
-  ).toEqual(['error', 'error', '', '', 'warning', '']);
+  ).toEqual(['error', 'error', '', '', '', 'warning', '']);
 });
 
 test('nofile is mentioned once', () => {

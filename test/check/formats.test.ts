@@ -196,3 +196,51 @@ describe('a fix', () => {
     expect([verdicts(above), fixed(above)]).toEqual([['warning shm_above_memory a.yaml:4'], above]);
   });
 });
+
+describe('--fix', () => {
+  const service = (more) => `services:\n  a:\n    image: a\n    command: torchrun a.py\n    ${more}\n`;
+
+  test('leaves a default alone when the value comes from .env', () => {
+    const files = { 'compose.yaml': service(`shm_size: \${SHM:-16g}`), '.env': 'SHM=32m\n' };
+    expect(verdicts(files)).toEqual(['error shm compose.yaml:5']);
+    expect(fixed(files)['compose.yaml']).toContain(':-16g}');
+  });
+
+  test("takes a file's name for no proof of Swarm", () => {
+    const files = { 'ml-stack.yml': service('shm_size: 8g') };
+    expect(verdicts(files)).toEqual(['warning shm_swarm ml-stack.yml:5']);
+    expect(fixed(files)['ml-stack.yml']).not.toContain('tmpfs');
+  });
+
+  test('mends a template that replicas share, once', () => {
+    const specs = `{ Master: { template: &t ${JSON.stringify(pod().template)} }, Worker: { template: *t } }`;
+    const text = `apiVersion: kubeflow.org/v1\nkind: PyTorchJob\nspec: { pytorchReplicaSpecs: ${specs} }\n`;
+    const after = fixed({ 'a.yaml': text })['a.yaml'];
+    expect(after.match(/emptyDir/g)).toHaveLength(1);
+    expect(load(after).spec.pytorchReplicaSpecs.Worker.template.spec.volumes[0].emptyDir.medium).toBe('Memory');
+  });
+
+  test('mounts the volume that was forgotten', () => {
+    const volumes = [{ name: 'dshm', emptyDir: { medium: 'Memory' } }];
+    const { spec } = load(fixed({ 'a.yaml': object('batch/v1', 'Job', pod(TRAINER, volumes)) })['a.yaml']).spec
+      .template;
+    expect(spec).toMatchObject({ volumes, containers: [{ volumeMounts: [{ name: 'dshm', mountPath: '/dev/shm' }] }] });
+  });
+});
+
+test("a pasted terminal's second prompt is no redirection", () =>
+  expect(verdicts({ 'a.md': '```console\n$ docker run \\\n> --shm-size=8g \\\n> a torchrun a.py\n```\n' })).toEqual(
+    [],
+  ));
+
+test.each([
+  ['--mem-per-cpu=1G\n#SBATCH --cpus-per-task=2', ['error memory a.sbatch:1']],
+  ['--mem-per-cpu=1G\n#SBATCH -c 8\n#SBATCH --ntasks-per-node=8', []],
+])('#SBATCH %s', (flags, expected) =>
+  expect(verdicts({ 'a.sbatch': `#SBATCH ${flags}\ntorchrun a.py\n` }, { job: BIG_JOB })).toEqual(expected),
+);
+
+test('a secret in what hides the flags is not shown', () => {
+  const { findings } = check(request({ 'a.sh': 'docker run $(flags API_KEY=a1b2c3d4) a torchrun a.py' }));
+  expect(findings.map(({ message }) => message)).toEqual([expect.stringContaining('API_KEY=(hidden)')]);
+});

@@ -55,6 +55,7 @@ test('reads standard input, and edits nothing there', async () => {
     findings: [{ file: '-', line: 2 }],
   });
   expect((await sandbox.trainrun('check --fix -', { input: COMPOSE })).code).toBe(2);
+  expect((await sandbox.trainrun('check -', { input: '\n' })).code).toBe(2);
 });
 
 test('each file is compared with its nearest config, or the one that writes it', async () => {

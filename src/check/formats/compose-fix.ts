@@ -25,12 +25,13 @@ export function fixService(
       !(value instanceof Append) && alike.some((one) => one.name === name && !(path[0] === 'shm_size' && one.otherShm));
     const { layer, map } = from ? ownHome(from) : homeFor(service, path, suits);
     const written = textOf(service.find(...path)?.entry.value);
-    // ${SHM:-1g} stays a variable, with a better default.
+    // ${SHM:-1g} stays a variable, with a better default, unless its value comes from elsewhere.
     const variable =
       typeof value === 'string' || typeof value === 'number'
         ? /^(\$\{\w+:?-)[^${}]*\}$/.exec(written ?? '')?.[1]
         : undefined;
-    if (!variable && written?.includes('$') && value !== REMOVE) throw new Unfixable();
+    const isDefault = `${variable}${service.text(service.find(...path)?.entry.value)}}` === written;
+    if (!isDefault && written?.includes('$') && value !== REMOVE) throw new Unfixable();
     const change = path.reduceRight<unknown>(
       (inner, key) => ({ [key]: inner }),
       variable ? `${variable}${value}}` : value,

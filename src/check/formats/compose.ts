@@ -25,8 +25,8 @@ export function composeSubject(service: Service): Subject {
   const home = service.layers.find((layer) => !layer.extended) as Layer;
   const ipc = setting(service.find('ipc'));
   const mount = shmMount(service);
-  const swarm = isSwarm(service);
   const size = setting(service.find('shm_size'));
+  const swarm = isSwarm(service);
   const sharesIpc = !swarm && ipc?.text !== undefined && /^(host|service:|container:)/.test(ipc.text);
   const mountPlace = mount?.layer.source.placeOf(mount.node);
   const gpuKeys = [['gpus'], ['runtime'], ['devices'], ['deploy', 'resources', 'reservations']];
@@ -36,7 +36,11 @@ export function composeSubject(service: Service): Subject {
     ...home.source.placeOf(home.entry.key),
     format: 'compose',
     name: service.name,
-    build: build && { context: build.context, dockerfile: join(build.context, build.dockerfile ?? 'Dockerfile') },
+    build: build && {
+      context: build.context,
+      dockerfile: join(build.context, build.dockerfile ?? 'Dockerfile'),
+      target: service.text(service.find('build', 'target')?.entry.value),
+    },
     partial: !isWhole,
     image: service.text(service.find('image')?.entry.value) ?? textOf(service.find('image')?.entry.value) ?? '',
     command: ['entrypoint', 'command']
@@ -49,7 +53,7 @@ export function composeSubject(service: Service): Subject {
         /gpu|nvidia|kfd/i.test(JSON.stringify(dataOf(service.find(...path)?.entry.value, 'text'))),
       ),
     shm: mountPlace && mount?.sized ? { ...mountPlace, text: mount.size } : swarm ? undefined : size,
-    swarmShm: swarm && !mount ? size : undefined,
+    swarmShm: swarm && !mount && size ? { ...size, isGuess: !service.find('deploy') } : undefined,
     otherShm:
       sharesIpc && !mount
         ? { ...ipc, what: ipc.text === 'host' ? 'host IPC' : 'shared IPC', isIpc: true }

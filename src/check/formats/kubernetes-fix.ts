@@ -34,12 +34,14 @@ export function fixContainer(pod: Pod, container: YamlNode, repair: Repair): Edi
       textOf(nodeAt(one, 'name')),
     );
     const mounted = textOf(nodeAt(shmMountOf(container), 'name'));
+    const forgotten = mounted ? undefined : unmountedShm(pod);
     const name =
       mounted ??
+      forgotten ??
       ['shm', `shm-${textOf(nodeAt(container, 'name'))}`].find((free) => !taken.includes(free)) ??
       `shm-${taken.length}`;
     if (!mounted) ofContainer.volumeMounts = new Append([{ name, mountPath: '/dev/shm' }]);
-    ofPod.volumes = new Append([shmVolume(name, repair.shm)]);
+    if (!forgotten) ofPod.volumes = new Append([shmVolume(name, repair.shm)]);
   }
 
   const sized = (bytes: number | null | undefined): Data | undefined =>
@@ -60,4 +62,15 @@ export function fixContainer(pod: Pod, container: YamlNode, repair: Repair): Edi
     else ofPod.securityContext = { sysctls: [] };
   }
   return [...edits, ...patchEdits(text, container, ofContainer, layout), ...patchEdits(text, pod.spec, ofPod, layout)];
+}
+
+/** The name of a volume that was plainly meant for /dev/shm, and that nothing mounts. */
+function unmountedShm({ spec, containers }: Pod): string | undefined {
+  const inUse = [...containers, ...itemsOf(nodeAt(spec, 'initContainers'))]
+    .flatMap((container) => itemsOf(nodeAt(container, 'volumeMounts')))
+    .map((mount) => textOf(nodeAt(mount, 'name')));
+  return itemsOf(nodeAt(spec, 'volumes'))
+    .filter((volume) => textOf(nodeAt(volume, 'emptyDir', 'medium')) === 'Memory')
+    .map((volume) => textOf(nodeAt(volume, 'name')))
+    .find((name) => /shm|shared-?mem/.test(name ?? '') && !inUse.includes(name));
 }

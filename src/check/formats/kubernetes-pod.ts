@@ -11,21 +11,21 @@ export interface Pod {
   containers: YamlNode[];
   /** Volumes that it has from further up. */
   inherited?: YamlNode[];
-  /** It is reached through an anchor, so an edit would show elsewhere too. */
+  /** Its containers are another pod's too, whose volumes may differ. */
   shared: boolean;
 }
 
 export const ULIMIT = /(ulimit\s+-S?n\s*)(\d+|unlimited|[^\s;&]+)/;
 
 /** Every pod under a node, wherever its kind keeps it: a Job, a CronJob, a PyTorchJob. */
-export function podsIn(source: YamlFile, node: YamlNode, name: string, shared = false): Pod[] {
+export function podsIn(source: YamlFile, node: YamlNode, name: string): Pod[] {
   if (node.kind === 'alias') return []; // Its anchor is audited where it stands.
   const list = nodeAt(node, 'containers');
   const containers = itemsOf(list).filter((item) => entriesOf(item).size > 0);
   if (containers.length > 0)
-    return [{ source, name, spec: node, containers, shared: shared || list?.kind !== 'list' || Boolean(list.shared) }];
+    return [{ source, name, spec: node, containers, shared: list?.kind !== 'list' || Boolean(list.shared) }];
   const children = node.kind === 'map' ? node.entries.map((entry) => entry.value) : itemsOf(node);
-  return children.flatMap((child) => podsIn(source, child, name, shared || Boolean(node.shared)));
+  return children.flatMap((child) => podsIn(source, child, name));
 }
 
 export function shmMountOf(container: YamlNode): YamlNode | undefined {

@@ -22,6 +22,7 @@ function asShell(block: string): string {
   return block
     .replace(/^[ \t>]*[$%] /gm, '')
     .replace(/\\[ \t]+(#.*)?(?=\r?\n)/g, '\\')
+    .replace(/(?<=\\\r?\n)[ \t]*> /g, ' ')
     .replace(/(?<!<)<([A-Za-z][^<>\n]{0,60})>|(?<=\s)\[([A-Za-z][\w .-]*)\](?=\s)/g, (_, angled, square) => {
       return `\${${(angled ?? square).replace(/\W/g, '_')}}`;
     })

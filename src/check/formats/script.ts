@@ -56,7 +56,11 @@ function buildOf(image: string, calls: EngineCall[], file: string): Subject['bui
     const context = join(dirname(file), /^\.|\/$/.test(last) ? last : '.');
     const named = after(/^(-f|--file)$/);
     if (named?.includes(UNKNOWN) || context.includes(UNKNOWN)) return undefined;
-    return { context, dockerfile: named ? join(dirname(file), named) : join(context, 'Dockerfile') };
+    return {
+      context,
+      dockerfile: named ? join(dirname(file), named) : join(context, 'Dockerfile'),
+      target: after(/^--target$/),
+    };
   }
   return undefined;
 }

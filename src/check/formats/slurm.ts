@@ -21,12 +21,26 @@ export function slurmSubjects(file: string, text: string): Subject[] {
       command: text.replace(/^\s*#.*/gm, ''),
       gpus: /--gpus|--gres[= ]gpu/.test(text),
       otherShm: { ...place, what: "the node's /dev/shm" },
-      // Slurm's unit, where none is given, is the MiB.
-      memory: setting(/^#SBATCH .*--mem[= ]["']?([^\s"']+)/m, (size) =>
-        /^\d+([KMGT]B?)?$/i.test(size) ? size.replace(/\d$/, '$&m') : undefined,
-      ),
+      memory:
+        setting(/^#SBATCH .*--mem[= ]["']?([^\s"']+)/m, (size) => times(size, 1)) ??
+        setting(/^#SBATCH .*--mem-per-cpu[= ]["']?([^\s"']+)/m, (size) => times(size, coresOnANode(text))),
       nofile: setting(/^[^#\n]*?\bulimit +-S?n *(\S+)/m, (count) => (/^\d+$/.test(count) ? count : undefined)),
       findings: [],
     },
   ];
+}
+
+/** Slurm's unit, where none is given, is the MiB. */
+function times(size: string, count: number | undefined): string | undefined {
+  const [, number, unit = 'm'] = /^(\d+)([KMGT]B?)?$/i.exec(size) ?? [];
+  return number && count ? `${Number(number) * count}${unit}` : undefined;
+}
+
+/** undefined where Slurm is left to choose. */
+function coresOnANode(text: string): number | undefined {
+  const count = (flags: string): number | undefined =>
+    Number(new RegExp(`^#SBATCH (?:.* )?(?:${flags})[= ]*(\\d+)`, 'm').exec(text)?.[1]) || undefined;
+  const [cores, tasks = 1] = [count('--cpus-per-task|-c'), count('--ntasks|-n')];
+  const tasksOnANode = count('--ntasks-per-node') ?? (tasks === 1 || count('--nodes|-N') === 1 ? tasks : undefined);
+  return cores && tasksOnANode && cores * tasksOnANode;
 }

@@ -3,6 +3,7 @@ import type { FindingCode } from '../../base/finding-codes.js';
 import { formatCount, formatSize, MiB, UNLIMITED } from '../../base/units.js';
 import { quoted } from '../../base/words.js';
 import type { LimitName } from '../../config/job.js';
+import { withoutSecrets } from '../../config/secrets.js';
 import type { Plan } from '../../sizing/plan.js';
 import { titleOf } from '../../sizing/resources.js';
 import { adviceFor } from '../advice.js';
@@ -82,7 +83,7 @@ export function problem(
 export function hiddenIn(subject: Subject, what: string): Finding | undefined {
   return /trainrun\s+emit\s+flags/.test(subject.hidden ?? '')
     ? undefined
-    : unknown(subject, what, `it may be set by ${subject.hidden}`);
+    : unknown(subject, what, `it may be set by ${withoutSecrets(subject.hidden ?? '', {})}`);
 }
 
 export function unknown(place: Place, what: string, why = 'it comes from a variable or a command'): Finding {

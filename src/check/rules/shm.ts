@@ -23,8 +23,12 @@ export const shm: Rule = (subject, needs) => {
   if (subject.swarmShm) {
     const size = asMeant(subject.swarmShm);
     const message = 'Swarm ignores shm_size, so /dev/shm is 64 MiB';
-    const found = problem(subject, subject.swarmShm, enough ? 'warning' : 'error', 'shm_swarm', message, { shm: size });
-    return [{ ...found, fix: `mount a volume of type tmpfs at /dev/shm, with tmpfs.size: ${size}` }];
+    const { isGuess } = subject.swarmShm;
+    const found = problem(subject, subject.swarmShm, enough || isGuess ? 'warning' : 'error', 'shm_swarm', message, {
+      shm: size,
+    });
+    const fix = `${isGuess ? 'if this file is for Swarm, ' : ''}mount a volume of type tmpfs at /dev/shm, with tmpfs.size: ${size}`;
+    return [{ ...found, fix, repair: isGuess ? undefined : found.repair }];
   }
   if (enough || subject.partial) return [];
   if (subject.diskShm) {

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { decode } from '../../base/encoding.js';
+import { decode, type SavedText } from '../../base/encoding.js';
 import { EXIT, failure, warning } from '../../base/finding.js';
 import { IgnoreRules } from '../../base/git-ignore.js';
 import { writeFiles } from '../../base/write-files.js';
@@ -42,7 +42,7 @@ export const checkCommand: Action<Options> = async (context, options, operands) 
     throw failure('usage', '--fix cannot edit standard input', 'add --dry-run to see the diff, or name the files');
 
   const disk = new Disk(context);
-  if (operands.includes(STANDARD_INPUT)) disk.pin(STANDARD_INPUT, decode(await buffer(process.stdin)));
+  if (operands.includes(STANDARD_INPUT)) disk.pin(STANDARD_INPUT, await standardInput());
   const configs = new Configs(context, options);
   const { request, closed } = requestOf(context, options, operands, { configs, disk });
   const texts = options.fix || options.dryRun ? repair(request) : new Map<string, string>();
@@ -52,7 +52,7 @@ export const checkCommand: Action<Options> = async (context, options, operands) 
   result.skipped.push(...closed.map((file) => ({ file, reason: 'the folder cannot be read' })));
   const findings = [...configs.problems, ...result.findings.map((one) => (writes ? leftByFix(one) : one))];
   if (result.files === 0 && findings.length + result.skipped.length + result.ignored === 0) {
-    const message = 'no file here describes a container';
+    const message = `no file here describes a container${options.exclude?.length ? ', unless --exclude left it out' : ''}`;
     findings.push(
       warning('nothing_checked', message, 'name the files, if git ignores them or their names are unusual'),
     );
@@ -76,6 +76,14 @@ export const checkCommand: Action<Options> = async (context, options, operands) 
   summarize(terminal, result);
   return exitCodeOf(result, findings, failOn, request);
 };
+
+/** A pipe whose first command failed must not pass for a clean check. */
+async function standardInput(): Promise<SavedText> {
+  const saved = decode(await buffer(process.stdin));
+  if (saved.text.trim() === '')
+    throw failure('usage', 'standard input is empty', 'see whether the command before the pipe failed');
+  return saved;
+}
 
 function requestOf(
   context: Context,
