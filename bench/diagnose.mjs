@@ -14,7 +14,9 @@ const logs = new Map(
     .map((row) => JSON.parse(row))
     .map(({ url, lines }) => [url, lines]),
 );
-const labels = rowsOf(`${ROOT}/bench/diagnose/${values.set}.tsv`).map((row) => row.split('\t'));
+const labels = rowsOf(`${ROOT}/bench/diagnose/${values.set}.tsv`)
+  .map((row) => row.split('\t'))
+  .filter(([url]) => logs.has(url));
 
 let [right, blamed] = [0, 0];
 for (const [url, label] of labels) {

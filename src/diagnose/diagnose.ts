@@ -7,6 +7,7 @@ import { CONFIDENCES } from './cause.js';
 import { KIND_REMEDIES } from './kind-remedies.js';
 import type { Stop } from './other-causes.js';
 import { causeBesidesLimits, killedFromOutside, stopCause } from './other-causes.js';
+import { fixPlatformOf } from './platform.js';
 import type { Circumstances } from './remedy.js';
 import { lines, REMEDIES } from './remedy.js';
 import type { LogClue } from './scanner.js';
@@ -95,6 +96,7 @@ function causesAmong(all: Candidate[], exit: ExitInfo): Cause[] {
     const confidence = best.old ? 'possible' : isConfirmed ? raised(best.confidence) : best.confidence;
     if (isSettled && !best.old && confidence === 'possible') return [];
     const fix = best.fix ?? lines(same.find(({ hint }) => hint)?.hint ?? '', remedy.fix(exit));
+    const settle = remedy.settleOn?.[fixPlatformOf(exit) ?? 'docker'] ?? remedy.settle;
     const summary = best.summary ?? remedy.summary;
     const logged = same
       .flatMap((candidate) => candidate.evidence)
@@ -109,7 +111,7 @@ function causesAmong(all: Candidate[], exit: ExitInfo): Cause[] {
           ? `possibly, ${summary}`
           : summary,
       evidence: [...logged.slice(0, 3), ...peakEvidence(name, exit)],
-      fix: confidence === 'possible' && !best.old ? `to settle it, ${remedy.settle}\n${fix}` : fix,
+      fix: confidence === 'possible' && !best.old ? `to settle it, ${settle}\n${fix}` : fix,
     };
   });
 }

@@ -88,11 +88,7 @@ export const KIND_REMEDIES: Record<CauseKind, Remedy> = {
   missing_library: {
     summary: 'the image lacks a system library',
     settle: 'run ldconfig -p in the container',
-    fix: (known) =>
-      lines(
-        addLibrary(known),
-        "OpenCV's libGL is in libgl1, and opencv-python-headless needs none; CUDA's libraries must match PyTorch's",
-      ),
+    fix: addLibrary,
   },
   cpu: {
     summary: 'the loader has far more workers than the job has cores, which can stall it or use up its RAM',

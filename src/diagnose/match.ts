@@ -53,7 +53,8 @@ function squash(raw: string): string {
 function unwrapJson(line: string): string {
   const escaped = /^\s*\{.*?"(?:log|message|msg)":\s*"((?:\\.|[^"\\])*)/.exec(line)?.[1];
   try {
-    return escaped === undefined ? line : JSON.parse(`"${escaped}"`);
+    // Kubernetes puts the reason beside the message.
+    return escaped === undefined || line.includes('"reason"') ? line : JSON.parse(`"${escaped}"`);
   } catch {
     return line;
   }

@@ -13,7 +13,7 @@ const SIGNS: [FixPlatform, RegExp][] = [
   ],
   [
     'kubernetes',
-    /kubelet|kubectl|kubepods|kubernetes\.io|READY +STATUS +RESTARTS|\d\/\d +(OOMKilled|Evicted|Error)|Last State: |[Rr]eason: +(OOMKilled|Evicted)|\bPod (failed|ephemeral|was)|low on resource|EmptyDir volume|containerd task/,
+    /kubelet|kubectl|kubepods|kubernetes\.io|READY +STATUS +RESTARTS|\d\/\d +(OOMKilled|Evicted|Error)|Last State: |State: +Terminated|CrashLoopBackOff|"reason": ?"OOMKilled|(liveness|startup) probe|[Rr]eason: +(OOMKilled|Evicted)|\bPod (failed|ephemeral|was)|low on resource|EmptyDir volume|containerd task/,
   ],
   [
     'hosted',

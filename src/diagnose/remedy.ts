@@ -11,7 +11,7 @@ import { PODMAN_PIDS } from '../sizing/resources/pids.js';
 import { SHARED_SHM_FIX } from '../sizing/resources/shm.js';
 import { configValue, limitWords } from '../sizing/resources.js';
 import type { CauseName } from './cause.js';
-import { fixPlatformOf, hostOf, type Whereabouts } from './platform.js';
+import { type FixPlatform, fixPlatformOf, hostOf, type Whereabouts } from './platform.js';
 
 /** Whatever is known besides the log. Every part is optional. */
 export interface Circumstances extends Whereabouts {
@@ -39,6 +39,8 @@ export interface Remedy {
   summary: string;
   /** A command whose output says whether this was the cause. */
   settle: string;
+  /** Where that command is of no use. */
+  settleOn?: Partial<Record<FixPlatform, string>>;
   fix(circumstances: Circumstances): string;
 }
 
@@ -124,6 +126,12 @@ export const REMEDIES: Record<CauseName, Remedy> = {
   oom: {
     summary: 'RAM ran out',
     settle: 'run dmesg | grep -i oom on the host',
+    settleOn: {
+      kubernetes: 'run kubectl describe pod, and look for OOMKilled',
+      slurm: 'run sacct -j JOB -o state%20,maxrss,reqmem',
+      desktop: 'run docker inspect -f {{.State.OOMKilled}} NAME',
+      hosted: "run it again, and watch the service's graph of RAM",
+    },
     fix(known) {
       const { job, plan, limits, history } = known;
       const platform = fixPlatformOf(known);

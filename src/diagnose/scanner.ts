@@ -41,6 +41,8 @@ const WRAPPED = 16;
 /** A job has gone on once it has printed in this many later seconds; or, where a log has no times, this many lines. */
 const WENT_ON_SECONDS = 30;
 const WENT_ON_LINES = 5000;
+/** An error that scripts often catch was caught, if so many lines part it from a kill. */
+const CAUGHT_LINES = 100;
 /** Kept when the window slides: a line's context, and the log's last word of its progress. */
 const TAIL = 64 * KiB;
 const SENDING = /queues\.py.{0,40}_feed|resource_sharer\.py.{0,40}_serve/;
@@ -104,10 +106,14 @@ export class LogScanner {
       cause !== 'not_limits' &&
       !kind?.startsWith('gpu') &&
       (exception?.rank === undefined || exception.rank === rank);
+    const endings = found.filter(([{ cause, kind }]) => cause === 'oom' || kind === 'time_limit');
+    const wasCaught = ({ kind }: Omit<LogClue, 'evidence'>, { lastLine }: Hit): boolean =>
+      (kind === 'gpu_memory' || kind === 'permission') &&
+      endings.some(([, { evidence }]) => (evidence[0]?.line ?? 0) > lastLine + CAUGHT_LINES);
     return found.map(([{ cues: _cues, line: _line, after: _after, when: _when, ...meaning }, hit]) => ({
       ...meaning,
       evidence: [...hit.evidence],
-      ...((wentOn(hit) || wasOutlived(meaning, hit)) && { old: true }),
+      ...((wentOn(hit) || wasOutlived(meaning, hit) || wasCaught(meaning, hit)) && { old: true }),
       ...(hit.lostBatch && { lostBatch: true }),
     }));
   }

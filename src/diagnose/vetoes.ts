@@ -33,7 +33,10 @@ function isAResult(clue: LogClue, others: LogClue[]): boolean {
   return others.some((other) => {
     const { role, cause, confidence } = other;
     if (confidence === 'certain' && role !== 'notice') return true;
-    const isDeath = cause === 'shm' || (role === 'echo' && cause === 'oom');
+    const isDeath =
+      cause === 'shm' ||
+      (role === 'echo' && cause === 'oom') ||
+      (role === 'faint' && cause === 'not_limits' && !other.kind);
     const isFailure = role === 'exception' || isDeath || ((!role || role === 'if_first') && confidence === 'likely');
     return isFailure && role !== 'notice' && other.kind !== clue.kind && lineOf(other) < lineOf(clue);
   });

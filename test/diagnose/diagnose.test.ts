@@ -157,3 +157,8 @@ test.each([
   for (const { confidence, summary } of causes)
     if (confidence === 'possible') expect(summary).toMatch(/possibly|may |would be missed/);
 });
+
+test('an error that the script outlived gives way to the kill that ended it', () => {
+  const log = (steps) => `CUDA out of memory. Tried to allocate 2 GiB\n${'step\n'.repeat(steps)}Killed\n`;
+  expect([3, 300].map((steps) => nameOf(causesOf(log(steps))[0]))).toEqual(['not_limits/gpu_memory', 'oom']);
+});

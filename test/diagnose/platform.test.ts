@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { config, Sandbox } from '../support/cli.js';
 
@@ -40,3 +41,19 @@ test("a log that ends in the script's own exception says so", async () =>
   expect((await new Sandbox().trainrun('diagnose', { input: 'File "a.py", line 9\nKeyError: 0' })).stdout).toMatch(
     /names no limit.*line 2:\nKeyError: 0/,
   ));
+
+test.each([
+  ['slurm', 'sacct'],
+  ['kubernetes', 'kubectl describe'],
+  ['docker', 'dmesg'],
+])('on %s, a bare kill is settled by %s', async (platform, command) =>
+  expect(await fixFor('Killed\n', `--platform ${platform}`)).toContain(`to settle it, run ${command}`),
+);
+
+test('evidence shows no secret, and a compressed log is not taken for a clean one', async () => {
+  const sandbox = new Sandbox();
+  const { stdout } = await sandbox.trainrun('diagnose', { input: 'a.sh: line 3: 81 Killed HF_TOKEN=a1b2c3d4 python' });
+  expect(stdout).toContain('HF_TOKEN=(hidden)');
+  const packed = await sandbox.trainrun('diagnose', { input: gzipSync(SHM) });
+  expect([packed.code, packed.stderr]).toEqual([2, expect.stringContaining('gzip -dc')]);
+});

@@ -5,6 +5,7 @@ import type { Finding } from '../../base/finding.js';
 import { failure, TrainrunError, warning } from '../../base/finding.js';
 import { KiB } from '../../base/units.js';
 import type { Job } from '../../config/job.js';
+import { withoutSecrets } from '../../config/secrets.js';
 import type { Cause } from '../../diagnose/cause.js';
 import { diagnose } from '../../diagnose/diagnose.js';
 import { FIX_PLATFORMS, type FixPlatform } from '../../diagnose/platform.js';
@@ -57,16 +58,29 @@ async function ofLog(
   platform: FixPlatform | undefined,
 ): Promise<Diagnosis> {
   const scanner = new LogScanner();
-  if (file && file !== '-') scanFile(resolve(cwd, file), scanner);
-  else for await (const chunk of process.stdin) scanner.write(chunk);
-  const clues = scanner.clues();
+  let isFirst = true;
+  for await (const chunk of file && file !== '-' ? chunksOf(resolve(cwd, file)) : process.stdin) {
+    if (isFirst && chunk[0] === 0x1f && chunk[1] === 0x8b)
+      throw failure('usage', 'the log is compressed', 'unpack it on the way: gzip -dc FILE | trainrun diagnose');
+    isFirst = false;
+    scanner.write(chunk);
+  }
+  const clues = scanner.clues().map((clue) => ({
+    ...clue,
+    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text, {}) })),
+  }));
   const [exception] = clues.find(({ role }) => role === 'exception')?.evidence ?? [];
+  const where = platform ?? scanner.platform();
+  const next =
+    where === 'kubernetes'
+      ? 'For a pod that died, pipe in kubectl logs --previous, or kubectl describe pod.'
+      : 'If the job died without a word, trainrun diagnose --container NAME asks where it ran.';
   return {
-    causes: diagnose(clues, { job, plan: job && plan(job), platform: platform ?? scanner.platform() }),
+    causes: diagnose(clues, { job, plan: job && plan(job), platform: where }),
     findings: [],
     nothing: exception
       ? `This log names no limit. Its last exception is the script's own, in line ${exception.line}:\n${exception.text}`
-      : 'Nothing in this log is a failure that trainrun knows.\nIf the job died without a word, trainrun diagnose --container NAME asks where it ran.',
+      : `Nothing in this log is a failure that trainrun knows.\n${next}`,
   };
 }
 
@@ -110,12 +124,12 @@ function configuredJob(context: Context, options: Options): Job | undefined {
   }
 }
 
-function scanFile(path: string, scanner: LogScanner): void {
+/** Each chunk takes the place of the last, so that memory stays flat. */
+function* chunksOf(path: string): Generator<Buffer> {
   const chunk = Buffer.allocUnsafe(256 * KiB);
   try {
     const fd = openSync(path, 'r');
-    for (let length = readSync(fd, chunk); length > 0; length = readSync(fd, chunk))
-      scanner.write(chunk.subarray(0, length));
+    for (let length = readSync(fd, chunk); length > 0; length = readSync(fd, chunk)) yield chunk.subarray(0, length);
     closeSync(fd);
   } catch (caught) {
     throw fileFailure('read', path, caught);

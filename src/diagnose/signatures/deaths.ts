@@ -8,7 +8,7 @@ const SHELL_KILLED =
 export const DEATHS: Signature[] = [
   {
     cues: `sigkill|killed|${STATUS_CUES}`,
-    line: `sigkill(?!_handler)|${SHELL_KILLED}|signal:? killed|killed signal terminated|${endedBy(9)}`,
+    line: `sigkill(?!_handler)|${SHELL_KILLED}|signal:? killed|killed signal terminated|status=9/kill|=exit code: 9$|${endedBy(9)}`,
     cause: 'oom',
     confidence: 'possible',
     role: 'echo',
@@ -106,6 +106,15 @@ export const DEATHS: Signature[] = [
     confidence: 'possible',
     role: 'faint',
     summary: 'the job was asked to stop (SIGTERM)',
+  },
+  {
+    cues: 'exited with',
+    line: 'srun: error:.{0,100}task.{0,30}: exited with exit code [1-9]',
+    cause: 'not_limits',
+    confidence: 'possible',
+    role: 'faint',
+    summary: 'a task failed by itself',
+    fix: 'read what that task printed last',
   },
 ];
 

@@ -4,6 +4,14 @@ const GPU_OOM = '(cuda|hip) (runtime )?error.{0,20} out of memory|cudaerrormemor
 
 /** CUDA says "out of memory" of the GPU's own, and of the host's. */
 export const GPU_MEMORY: Signature[] = [
+  {
+    cues: 'out of memory',
+    line: '(cuda|gpu).{0,30}out of memory.{0,400}(skipping|retrying|halving|attempting to recover|falling back|(?<!try|consider|by)reducing)',
+    cause: 'not_limits',
+    kind: 'gpu_memory',
+    confidence: 'possible',
+    role: 'faint',
+  },
   // Pinned memory is host RAM, though CUDA reports it.
   {
     cues: 'host alloc|host register|malloc host|pinned',

@@ -34,6 +34,6 @@ export const SIGNATURES: Signature[] = [
   ...EXCEPTIONS,
 ];
 
-/** Lines that have a failure's words, and are none: a launcher ending the other ranks, or a search for a plug-in. */
+/** Lines that have a failure's words, and are none: a launcher or Slurm ending the other ranks, or a search for a plug-in. */
 export const HARMLESS =
-  'pcie bus error|closing signal|forcefully exiting via|sending (signal )?sig(kill|term)|nccl info.{0,200}(plugin|shared object)|timeout waiting for cancelled|registered (a )?(signal )?handler';
+  'pcie bus error|closing signal|forcefully exiting via|sending (signal )?sig(kill|term)|nccl info.{0,200}(plugin|shared object)|timeout waiting for cancelled|registered (a )?(signal )?handler|^[\\d_]+\\.(ba|ex|\\d).{0,80}cancelled(\\+|by\\d+)? \\d+:\\d+$';

@@ -16,7 +16,7 @@ export const RAM: Signature[] = [
   },
   {
     cues: 'oomkill|out of memory|memory limit|on memory|resource memory|oom reaper',
-    line: 'out of memory: kill|memory cgroup out of memory|(invoked|by( the)?) oom-?killer|oom-kill:|oom[-_]kill events?|\\d/\\d oomkilled|oom_?killed(?![:=]?(false|0|\\}))|oom_reaper|exceeded (job|step) memory limit|exceeded memory limit|task \\d+: out of memory|out_of_memory|node running low on memory|low on resource: memory',
+    line: 'out of memory: kill|memory cgroup out of memory|(invoked|by( the)?) oom-?killer|oom-kill:|oom[-_]kill events?|\\d/\\d oomkilled|oom_?killed(?![:=]?(false|0|(?<=state.oomkilled)\\}))|oom_reaper|exceeded (job|step) memory limit|exceeded memory limit|task \\d+: out of memory|out_of_memory|node running low on memory|low on resource: memory',
     cause: 'oom',
     confidence: 'certain',
   },

@@ -42,8 +42,9 @@ export function endedBy(signal: number): string {
   const status =
     '(exit (code|status|state)s?|exited( with)?( code| status)?|return (code|value)|(zero|with|status|error) (code|status)|\\] error)';
   const numbers = `(-${signal}|${128 + signal}|${256 - signal})`;
-  return `(${status}( is| was| of)?[:=(\\[]* ${numbers}|signal( number)?[:=(]* -?${signal})(?![\\d]|\\.\\d)`;
+  const sacct = `(\\d|state:?) failed (0:${signal}|(${signal}|${128 + signal}):0)$`;
+  return `(${status}( is| was| of)?[:=(\\[]* ${numbers}|signal( number)?[:=(]* -?${signal}|${sacct})(?![\\d]|\\.\\d)`;
 }
 
 export const STATUS_CUES =
-  'exit code|exit status|exit state|exited|return code|return value|zero code|with code|with status|status code|error code|signal|makefile';
+  'exit code|exit status|exit state|exited|return code|return value|zero code|with code|with status|status code|error code|signal|makefile|failed';

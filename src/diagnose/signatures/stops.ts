@@ -3,8 +3,8 @@ import type { Signature } from './signature.js';
 /** A scheduler or a person ended the job. A launcher says the same of the ranks that outlive a failure. */
 export const STOPS: Signature[] = [
   {
-    cues: 'time limit|runlimit|walltime|deadline|timeout|maxruntime|execution time|allowed duration',
-    line: 'due to time limit|term_runlimit|job killed: walltime|(reason:|warning|\\d/\\d) deadlineexceeded|active (on the node )?longer than (the )?specified deadline|(\\d|state:?) timeout (\\d+:\\d+$|\\(exit)|jobstate=timeout|maxruntimeexceeded|exceeded the maximum execution time|exceeded the max allowed duration',
+    cues: 'time limit|runlimit|walltime|deadline|timeout|maxruntime|execution time|allowed duration|took longer than',
+    line: 'due to time limit|term_runlimit|job killed: walltime|(reason:|warning|\\d/\\d) deadlineexceeded|active (on the node )?longer than (the )?specified deadline|(\\d|state:?) timeout (\\d+:\\d+$|\\(exit)|jobstate=timeout|maxruntimeexceeded|exceeded the maximum execution time|exceeded the max allowed duration|job failed: execution took longer than',
     cause: 'not_limits',
     kind: 'time_limit',
     confidence: 'certain',
@@ -21,12 +21,22 @@ export const STOPS: Signature[] = [
     fix: 'start it again from its last checkpoint',
   },
   {
-    cues: 'cancelled|term owner|death signal|got signal|keyboardinterrupt|was canceled',
-    line: '(job|step) [\\d._+a-z]+ on .{1,80} cancelled at|(\\d|state:) cancelled(\\+|by \\d+)? (\\d+:\\d+$|\\(exit)|term_owner|received (signals.)?\\w+ death signal|signalexception: process \\d+ got signal|keyboardinterrupt$|the operation was canceled',
+    cues: 'cancelled|term owner|death signal|got signal|keyboardinterrupt|was canceled|gracefully stopping',
+    line: '(job|step) [\\d._+a-z]+ on .{1,80} cancelled at|(\\d|state:) cancelled(\\+|by \\d+)? (\\d+:\\d+$|\\(exit)|term_owner|received (signals.)?\\w+ death signal|signalexception: process \\d+ got signal|keyboardinterrupt$|the operation was canceled|gracefully stopping.{0,5}press ctrl',
     cause: 'not_limits',
     kind: 'cancelled',
     confidence: 'likely',
     role: 'if_first',
+  },
+  {
+    cues: 'liveness probe|startup probe',
+    line: 'failed (liveness|startup) probe, will be restarted',
+    cause: 'not_limits',
+    kind: 'cancelled',
+    confidence: 'certain',
+    role: 'if_first',
+    summary: 'the kubelet killed the container, which did not answer its probe',
+    fix: 'a busy job answers late: raise the timeoutSeconds and failureThreshold of the probe, or remove it',
   },
   {
     cues: 'evicted',
