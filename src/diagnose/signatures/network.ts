@@ -3,8 +3,8 @@ import type { Signature } from './signature.js';
 /** Ranks that cannot reach each other. When one rank dies, all the others say so too. */
 export const NETWORK: Signature[] = [
   {
-    cues: 'closed by|reset by peer|remote process|remoteerror|broken pipe',
-    line: 'connection (closed|reset) by (remote )?peer|remote process exited|ncclremoteerror|broken pipe',
+    cues: 'closed by|reset by peer|remote process|remoteerror|broken pipe|recv failed',
+    line: 'socket recv failed|connection (closed|reset) by (remote )?peer|remote process exited|ncclremoteerror|broken pipe',
     after: 'nccl|gloo|c10d|tcpstore|torch.distributed',
     cause: 'not_limits',
     kind: 'network',

@@ -11,6 +11,14 @@ export const SCRIPT: Signature[] = [
     fix: 'run with PYTHONFAULTHANDLER=1 and num_workers=0 to see where',
   },
   {
+    cues: 'exit codes',
+    line: 'exit codes of the workers are \\{(exit\\(\\d\\d?\\),?)+\\}',
+    cause: 'not_limits',
+    confidence: 'likely',
+    summary: 'a worker exited by itself, and was not killed',
+    fix: 'read what it printed before this, or run with n_jobs=1',
+  },
+  {
     cues: 'pickle|pickling|local object',
     line: '(cant|cannot) pickle|picklingerror|cant get local object',
     cause: 'not_limits',
