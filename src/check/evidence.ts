@@ -67,7 +67,8 @@ function firstEvidence(subject: Subject, read: ReadFile): Evidence {
 type Framework = { why: string; isSure: boolean } | 'other' | undefined;
 
 function frameworkOf(subject: Subject, image: string, dockerfile: Dockerfile | undefined, read: ReadFile): Framework {
-  if (IMAGES.torch.test(image)) return { why: `its image is ${subject.image}`, isSure: true };
+  if (IMAGES.torch.test(image))
+    return { why: `its image is ${subject.image}`, isSure: !IMAGES.otherFramework.test(image) };
   if (IMAGES.otherFramework.test(image) || /\btensorflow\b/.test(`${subject.file} ${subject.command}`)) return 'other';
   const isOwn = dockerfile?.isOwn ?? false;
   if (dockerfile && (IMAGES.torch.test(dockerfile.base) || PACKAGES.torch.test(dockerfile.text)))

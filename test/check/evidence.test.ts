@@ -71,6 +71,7 @@ test('a name counts with PyTorch, and says why', () => {
     severity: 'error',
     why: 'it is called fit, and its image is pytorch/pytorch',
   });
+  expect(severityOf(compose({ image: 'horovod:tf2.3-torch1.6' }, 'fit'))).toBe('warning');
   expect(['trainer', 'train-service'].map((name) => severityOf(compose({ image: 'a' }, name)))).toEqual([
     'warning',
     '',
