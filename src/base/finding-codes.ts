@@ -1,5 +1,6 @@
 /** Scripts match on these, so a released code is never renamed. */
-export type FindingCode = InputCode | PlanCode | TargetCode | CheckCode | RuntimeCode | RunCode | MeasureCode;
+export type FindingCode =
+  InputCode | PlanCode | TargetCode | CheckCode | RuntimeCode | RunCode | MeasureCode | TuneCode;
 
 type InputCode =
   'usage' | 'config' | 'no_config' | 'file' | 'yaml' | 'json' | 'variable' | 'secret' | 'cancelled' | 'internal';
@@ -64,6 +65,7 @@ type CheckCode =
   | `nofile_${'invalid' | 'unlimited'}`
   | 'memory_request'
   | 'stack_unlimited'
+  | 'swap_below_memory'
   | 'sysctl_max_map_count'
   | `flag_${'swallowed' | 'after_image'}`;
 
@@ -147,4 +149,7 @@ type MeasureCode =
   | 'not_written'
   | 'leak'
   | 'view'
-  | 'numpy';
+  | 'numpy'
+  | 'loader_waits';
+
+type TuneCode = 'cannot_tune' | 'bottleneck' | 'trial_failed' | 'randomness' | 'cached' | 'limited' | 'tuned_one_node';

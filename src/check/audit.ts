@@ -2,7 +2,7 @@ import type { FindingCode } from '../base/finding-codes.js';
 import type { Job, LimitName } from '../config/job.js';
 import type { Plan } from '../sizing/plan.js';
 import { memlock, nofile, pids, stack, sysctl } from './rules/kernel-limits.js';
-import { memory } from './rules/memory.js';
+import { memory, swap } from './rules/memory.js';
 import type { Rule } from './rules/rule.js';
 import { shm, shmAboveMemory } from './rules/shm.js';
 import type { Audit, Evidence, Subject } from './subject.js';
@@ -24,6 +24,7 @@ export interface Chosen extends Evidence {
 const RULES: Record<LimitName, Rule> & Record<string, Rule> = {
   shm,
   memory,
+  swap,
   shmAboveMemory,
   nofile,
   memlock,
@@ -37,6 +38,7 @@ const WRONG_FOR_ANY_JOB: FindingCode[] = [
   'bare_number',
   'wrong_unit',
   'shm_under_build',
+  'swap_below_memory',
   'nofile_invalid',
   'nofile_unlimited',
   'sysctl_max_map_count',

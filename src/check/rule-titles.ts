@@ -9,6 +9,7 @@ export const RULE_TITLES = {
   shm_above_memory: '/dev/shm is larger than the memory limit',
   memory: 'The memory limit is too low',
   memory_request: 'The memory request is too low',
+  swap_below_memory: 'The limit on memory and swap is below that on memory',
   nofile: 'The limit on open files is too low, or not set',
   nofile_invalid: 'The limit on open files is not valid',
   nofile_unlimited: 'The limit on open files cannot be granted',

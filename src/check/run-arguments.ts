@@ -84,6 +84,7 @@ function apply(subject: Subject, flag: string, value: Place & { text: string }):
   });
   if (flag === '--shm-size') subject.shm = known(text);
   if (flag === '--memory') subject.memory = known(text);
+  if (flag === '--memory-swap') subject.swap = known(text);
   if (flag === '--pids-limit') subject.pids = known(text);
   if (flag === '--name' && text !== '' && !text.includes(UNKNOWN)) subject.name = text;
   if (flag === '--gpus' || (/^--(runtime|device)$/.test(flag) && /nvidia|kfd|\/gpu=/.test(text))) subject.gpus = true;

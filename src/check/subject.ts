@@ -65,6 +65,8 @@ export interface Subject extends Place {
   memlock?: Setting | undefined;
   stack?: Setting | undefined;
   memory?: Setting | undefined;
+  /** Memory and swap together. */
+  swap?: Setting | undefined;
   request?: Setting | undefined;
   pids?: Setting | undefined;
   mapsSysctl?: Place | undefined;

@@ -244,3 +244,11 @@ test('a secret in what hides the flags is not shown', () => {
   const { findings } = check(request({ 'a.sh': 'docker run $(flags API_KEY=a1b2c3d4) a torchrun a.py' }));
   expect(findings.map(({ message }) => message)).toEqual([expect.stringContaining('API_KEY=(hidden)')]);
 });
+
+test.each([
+  ['2g', ['error swap_below_memory a.sh:1']],
+  ['8g', []],
+  ['-1', []],
+])('--memory-swap=%s beside --memory=8g', (swap, expected) =>
+  expect(verdicts({ 'a.sh': `docker run --gpus all --ipc host -m 8g --memory-swap=${swap} a` })).toEqual(expected),
+);

@@ -67,6 +67,7 @@ export function composeSubject(service: Service): Subject {
     memlock: ulimit('memlock', 'soft'),
     stack: ulimit('stack', 'soft'),
     memory: setting(service.find('mem_limit') ?? service.find('deploy', 'resources', 'limits', 'memory')),
+    swap: setting(service.find('memswap_limit')),
     pids: setting(service.find('pids_limit') ?? service.find('deploy', 'resources', 'limits', 'pids')),
     mapsSysctl: service.findAll('sysctls').flatMap(({ layer, entry }) => {
       const node =

@@ -1,6 +1,7 @@
+import { error } from '../../base/finding.js';
 import { formatSize } from '../../base/units.js';
 import { recommendedLimit } from '../../sizing/recommend.js';
-import type { Audit } from '../subject.js';
+import { type Audit, at } from '../subject.js';
 import { bytesOf, type Rule, sized } from './rule.js';
 
 export const memory: Rule = (subject, needs, fixed) => {
@@ -21,5 +22,14 @@ export const memory: Rule = (subject, needs, fixed) => {
     unlessAsked(limit && sized(subject, limit, 'memory', need, wanted, needed)),
     // A low request does not stop the job: it lets the scheduler put it where it cannot grow.
     lowRequest?.code === 'memory_request' ? { ...lowRequest, severity: 'warning' } : lowRequest,
+  ];
+};
+
+export const swap: Rule = (subject) => {
+  const [both, limit] = [bytesOf(subject, subject.swap), bytesOf(subject, subject.memory)];
+  if (!subject.swap || both === undefined || limit === undefined || both >= limit) return [];
+  const message = `memory and swap together are limited to ${formatSize(both)}, and memory alone to ${formatSize(limit)}: the container is refused`;
+  return [
+    at(subject.swap, error('swap_below_memory', message, 'give the sum of both, or the memory limit for no swap')),
   ];
 };
