@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { ROOT } from './support/cli.js';
 
 const PURE = ['base', 'yaml', 'config', 'sizing', 'targets'];
-const OBSERVING = ['watch', 'diagnose', 'record', 'measure'];
+const OBSERVING = ['watch', 'diagnose', 'record', 'measure', 'tune'];
 
 /** What each folder of src/ may import, besides itself. Packages that are named here may be imported nowhere else. */
 const ALLOWED = {
@@ -15,6 +15,7 @@ const ALLOWED = {
   targets: PURE,
   check: PURE,
   measure: PURE,
+  tune: [...PURE, 'measure'],
   watch: PURE,
   diagnose: [...PURE, 'watch'],
   record: [...PURE, 'watch', 'diagnose'],

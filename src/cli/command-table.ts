@@ -1,7 +1,7 @@
 import { TARGETS } from '../config/job.js';
 import { type CommandSpec, SHELLS } from './command-spec.js';
 
-export const COMMANDS: CommandSpec[] = [
+const SET_UP: CommandSpec[] = [
   {
     usage: 'init',
     summary: 'ask about the job, and write its config',
@@ -53,6 +53,35 @@ export const COMMANDS: CommandSpec[] = [
     load: async () => (await import('./commands/plan.js')).showPlan,
   },
   {
+    usage: 'tune',
+    summary: 'find how many workers feed the job best',
+    about:
+      "Runs your unmodified script with no effect on your files, tries a few settings of its DataLoader, and names the fewest workers that are as fast as any and fit the job's limits.",
+    examples: ['trainrun tune', 'trainrun tune --loader val', 'trainrun tune --image my-image -- python train.py'],
+    flags: [
+      ['--live-mounts', 'let the script really write to its mounts'],
+      ['--timeout <duration>', 'stop after this long (default: 15m)'],
+      ['--verbose', "show the script's output"],
+    ],
+    job: true,
+    engine: true,
+    trailing: true,
+    load: async () => (await import('./commands/tune.js')).tune,
+  },
+  {
+    usage: 'fit',
+    summary: 'find loader settings for limits that cannot change',
+    examples: ['trainrun fit --shm 4g', 'trainrun fit --preset video --shm 2g --memory 16g'],
+    flags: [
+      ['--shm <size>', 'the size of /dev/shm'],
+      ['--nofile <count>', 'the limit on open files'],
+      ['--memory <size>', 'the limit on RAM'],
+    ],
+    job: true,
+    trailingIsCommand: true,
+    load: async () => (await import('./commands/fit.js')).fitCommand,
+  },
+  {
     usage: 'emit [target]',
     summary: 'print or write flags, a run line or a file',
     about: `Prints one of ${TARGETS.join(', ')}. With no target, refreshes the config's outputs.`,
@@ -68,19 +97,9 @@ export const COMMANDS: CommandSpec[] = [
     trailingIsCommand: true,
     load: async () => (await import('./commands/emit.js')).emitCommand,
   },
-  {
-    usage: 'fit',
-    summary: 'find loader settings for limits that cannot change',
-    examples: ['trainrun fit --shm 4g', 'trainrun fit --preset video --shm 2g --memory 16g'],
-    flags: [
-      ['--shm <size>', 'the size of /dev/shm'],
-      ['--nofile <count>', 'the limit on open files'],
-      ['--memory <size>', 'the limit on RAM'],
-    ],
-    job: true,
-    trailingIsCommand: true,
-    load: async () => (await import('./commands/fit.js')).fitCommand,
-  },
+];
+
+const RUN: CommandSpec[] = [
   {
     usage: 'up',
     summary: 'start the job, verify its limits, and watch it',
@@ -121,12 +140,30 @@ export const COMMANDS: CommandSpec[] = [
     load: async () => (await import('./commands/logs.js')).logs,
   },
   {
+    usage: 'top [container]',
+    summary: 'show live use against each limit',
+    examples: ['trainrun top', 'trainrun top my-container --json'],
+    flags: [
+      ['--interval <duration>', 'time between samples (default: 1s)'],
+      ['--once', 'print one sample'],
+    ],
+    engine: true,
+    load: async () => (await import('./commands/top.js')).top,
+  },
+  {
     usage: 'exec [name]',
     summary: 'run a command inside a run',
     examples: ['trainrun exec -- bash', 'trainrun exec lr3 -- nvidia-smi'],
     engine: true,
     trailing: true,
     load: async () => (await import('./commands/exec.js')).execCommand,
+  },
+  {
+    usage: 'wait [name]',
+    summary: 'wait for a run to end, and exit with its code',
+    examples: ['trainrun wait', 'trainrun wait lr3 && trainrun report lr3'],
+    engine: true,
+    load: async () => (await import('./commands/wait.js')).wait,
   },
   {
     usage: 'down [name]',
@@ -142,13 +179,9 @@ export const COMMANDS: CommandSpec[] = [
     engine: true,
     load: async () => (await import('./commands/down.js')).downCommand,
   },
-  {
-    usage: 'wait [name]',
-    summary: 'wait for a run to end, and exit with its code',
-    examples: ['trainrun wait', 'trainrun wait lr3 && trainrun report lr3'],
-    engine: true,
-    load: async () => (await import('./commands/wait.js')).wait,
-  },
+];
+
+const EXPLAIN: CommandSpec[] = [
   {
     usage: 'report [run]',
     summary: 'show how a run ended, and what it used',
@@ -161,25 +194,6 @@ export const COMMANDS: CommandSpec[] = [
     ],
     engine: true,
     load: async () => (await import('./commands/report.js')).report,
-  },
-  {
-    usage: 'verify [container]',
-    summary: "compare a container's real limits with the plan",
-    examples: ['trainrun verify', 'trainrun verify my-container --preset imagenet'],
-    job: true,
-    engine: true,
-    load: async () => (await import('./commands/verify.js')).verify,
-  },
-  {
-    usage: 'top [container]',
-    summary: 'show live use against each limit',
-    examples: ['trainrun top', 'trainrun top my-container --json'],
-    flags: [
-      ['--interval <duration>', 'time between samples (default: 1s)'],
-      ['--once', 'print one sample'],
-    ],
-    engine: true,
-    load: async () => (await import('./commands/top.js')).top,
   },
   {
     usage: 'diagnose [file]',
@@ -200,6 +214,17 @@ export const COMMANDS: CommandSpec[] = [
     engine: true,
     load: async () => (await import('./commands/diagnose.js')).diagnoseCommand,
   },
+  {
+    usage: 'verify [container]',
+    summary: "compare a container's real limits with the plan",
+    examples: ['trainrun verify', 'trainrun verify my-container --preset imagenet'],
+    job: true,
+    engine: true,
+    load: async () => (await import('./commands/verify.js')).verify,
+  },
+];
+
+const MAINTAIN: CommandSpec[] = [
   {
     usage: 'check [path...]',
     summary: 'audit the container files of a repository',
@@ -224,3 +249,13 @@ export const COMMANDS: CommandSpec[] = [
     load: async () => (await import('./commands/completion.js')).completionOf(COMMANDS),
   },
 ];
+
+/** By their headings in --help. */
+export const COMMAND_GROUPS: Record<string, CommandSpec[]> = {
+  'Set up a job:': SET_UP,
+  'Run it:': RUN,
+  'Find out what happened:': EXPLAIN,
+  'In a repository, or a shell:': MAINTAIN,
+};
+
+export const COMMANDS: CommandSpec[] = Object.values(COMMAND_GROUPS).flat();

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { EXIT, error, failure } from '../base/finding.js';
 import { COMMON_FLAGS, type CommandSpec, ENGINE_FLAGS, type Flag, JOB_FLAGS, nameOf } from './command-spec.js';
-import { COMMANDS } from './command-table.js';
+import { COMMAND_GROUPS, COMMANDS } from './command-table.js';
 import type { Context } from './context.js';
 
 /** The build puts package.json's version here. */
@@ -10,6 +10,7 @@ declare const VERSION: string;
 const EXAMPLES = [
   'trainrun init',
   'trainrun up',
+  'trainrun report',
   'docker run $(trainrun emit flags --preset imagenet) my-image python train.py',
 ];
 
@@ -42,17 +43,19 @@ function buildProgram(context: Context, first: string | undefined, finished: (ex
     .version(VERSION)
     .exitOverride()
     .showHelpAfterError('(--help shows the flags, with examples)')
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: (text) => out.write(text), writeErr: (text) => err.write(text) })
     .addHelpText('after', examples(EXAMPLES));
 
   addFlags(program, 'Options:', COMMON_FLAGS);
+  program.commandsGroup('Help:').helpCommand('help [command]', "show a command's flags and examples");
 
   // Defining every command would take longer than most take to run.
   const named = COMMANDS.filter((spec) => nameOf(spec) === first);
   for (const spec of named.length > 0 ? named : COMMANDS) {
     const command = program
       .command(spec.usage)
+      .helpGroup(Object.keys(COMMAND_GROUPS).find((heading) => COMMAND_GROUPS[heading]?.includes(spec)) ?? '')
       .summary(spec.summary)
       .description(spec.about ?? spec.summary)
       .addHelpText('after', examples(spec.examples));

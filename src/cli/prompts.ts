@@ -40,7 +40,13 @@ export function askMany<T extends string>(
     type: 'checkbox',
     message,
     required,
-    choices: choices.map(([value, name]) => ({ value, name, checked: checked.includes(value) })),
+    pageSize: 10,
+    choices: choices.map(([value, name]) => ({
+      value,
+      name,
+      short: name.split(': ')[0],
+      checked: checked.includes(value),
+    })),
   });
 }
 

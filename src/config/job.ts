@@ -176,6 +176,7 @@ export interface Host {
   shm_free?: number | undefined;
   platform?: Platform | undefined;
   podman?: boolean | undefined;
+  rootless?: boolean | undefined;
 }
 
 export const PLATFORMS = ['linux', 'desktop-mac', 'desktop-windows', 'colima', 'wsl', 'kubernetes', 'slurm'] as const;

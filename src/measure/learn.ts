@@ -3,6 +3,7 @@ import { type Finding, info, warning } from '../base/finding.js';
 import { dockerSize, formatCount, MiB, roundUp, sum } from '../base/units.js';
 import type { Loader } from '../config/job.js';
 import { learnLoader } from './learn-loader.js';
+import { type Pace, paceOf, waitFinding } from './pace.js';
 import { batchBytes, type LoaderReport, type RankReport, type Reports, ranksOf } from './report.js';
 import { retentionOf } from './retention.js';
 import type { Climb } from './unexplained.js';
@@ -13,6 +14,10 @@ export interface Measurement {
   patch: Data;
   /** Loaders whose samples were not seen. */
   guessed: string[];
+  /** By the loader's name. */
+  pace: Record<string, Pace>;
+  /** The loader that `tune` fed. */
+  tuned?: string | undefined;
   findings: Finding[];
 }
 
@@ -81,6 +86,7 @@ export function learn(
       ? `${names[index]} after ${formatCount(longest_pass)}${length ? ` of ${formatCount(length)}` : ''} batches`
       : [],
   );
+  const paces = loaders.map((loader, index): [string, Pace] => [names[index] ?? '', paceOf(loader, ranks * nodes)]);
   const faults = [...new Set(processes.flatMap((process) => process.faults))];
   const findings = [
     ...measured.flatMap((one) => one.findings),
@@ -103,6 +109,7 @@ export function learn(
         `${sawAnEnd ? 'the script was stopped before it built a second loader' : 'no epoch ended while the script ran'}, so a loader that is built later, or what an evaluation keeps, was not seen`,
         'add those to the config, or use trainrun report --write after a full run',
       ),
+    paces[0] !== undefined && waitFinding(...paces[0]),
     faults.length > 0 &&
       warning(
         'probe',
@@ -113,6 +120,8 @@ export function learn(
   return {
     patch,
     guessed,
+    pace: Object.fromEntries(paces),
+    tuned: names[loaders.findIndex(({ tuning }) => tuning)],
     findings,
     climbs: loaders.flatMap((loader, index) => climbsOf(names[index] ?? '', loader, ranks)),
   };

@@ -69,7 +69,7 @@ function withoutLoaders(
     // A config with no loaders is known by its extra.
     extra: known.length === 0 && job.extra?.shm === undefined ? { shm: '1m' } : undefined,
   };
-  return { patch, guessed: [], findings: [finding], climbs: [] };
+  return { patch, guessed: [], pace: {}, findings: [finding], climbs: [] };
 }
 
 /** Needs that a config no longer covers. Two measurements of one script differ a little. */

@@ -21,6 +21,24 @@ const field = v.object({
   kept: v.nullable(v.object({ peak: amount, peak_at: amount, peak_in_pass: amount, carried: amount })),
 });
 
+const seconds = v.pipe(v.number(), v.finite(), v.minValue(0));
+
+/** One trial of `tune`. `rate` is in batches a second, `noise` is a share of that, and the rest are seconds for each batch. */
+const timing = v.object({
+  rate: v.pipe(seconds, v.gtValue(0)),
+  noise: seconds,
+  /** The loop's: waiting for the batch, its CPU time besides, and its CPU time in taking the batch from a worker. */
+  wait: seconds,
+  step_cpu: seconds,
+  receiving: seconds,
+  /** A worker's: making the batch, waiting for storage or the network, and handing the batch over. */
+  cpu: seconds,
+  blocked: seconds,
+  sending: seconds,
+  /** It read samples that an earlier trial had read. */
+  reread: v.boolean(),
+});
+
 const loader = v.object({
   batch_size: v.pipe(amount, v.minValue(1)),
   num_workers: amount,
@@ -47,6 +65,15 @@ const loader = v.object({
   inspected_at: amount,
   epochs: amount,
   fields: v.array(field),
+  /** Seconds for each batch. */
+  pace: v.nullish(v.object({ step: seconds, wait: seconds })),
+  tuning: v.optional(
+    v.object({
+      cores: v.pipe(seconds, v.gtValue(0)),
+      stream: v.boolean(),
+      trials: v.array(v.object({ number: amount, timing: v.optional(timing), error: v.optional(v.string()) })),
+    }),
+  ),
 });
 
 const report = v.object({
@@ -66,6 +93,7 @@ const report = v.object({
 });
 
 export type FieldReport = v.InferOutput<typeof field>;
+export type Timing = v.InferOutput<typeof timing>;
 export type LoaderReport = v.InferOutput<typeof loader>;
 export type RankReport = v.InferOutput<typeof report>;
 

@@ -92,7 +92,7 @@ async function imageToLookWith(session: Session, job: Job): Promise<string | und
   const { runtime, variables } = session;
   const own = job.image && mapVariables(job.image, ({ name, fallback }) => variables[name] || fallback || 'unset');
   if (own && (await runtime.findImage({ image: own }))) return own;
-  for (const image of (await runtime.listImages()).slice(0, 4))
+  for (const { id: image } of (await runtime.listImages()).slice(0, 4))
     if (await lookAtHost(session, image, {}, false).catch(ignoreRuntimeError)) return image;
   return undefined;
 }

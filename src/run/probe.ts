@@ -1,31 +1,55 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { FileToAdd, Image, ResolvedSpec, StartRequest } from '../runtime/runtime.js';
-import { GUARD_FILE } from '../targets/guard.js';
+import {
+  type FileToAdd,
+  type Image,
+  type ResolvedSpec,
+  type StartRequest,
+  TRAINRUN_FOLDER,
+} from '../runtime/runtime.js';
+import { GUARD_FILE, GUARD_FOLDER } from '../targets/guard.js';
 
 /** The probe is put into the container before it starts, and its reports are fetched from there, so no folder is shared. */
 
-const HOME = '/.trainrun';
-export const REPORTS_FOLDER = `${HOME}/reports`;
+export const REPORTS_FOLDER = `${TRAINRUN_FOLDER}/reports`;
+
+/** The trial that `tune` wants next. */
+export const ORDER_FILE = `${REPORTS_FOLDER}/order`;
+
+export interface ProbeSettings {
+  shortens: boolean;
+  /** `loader` is the wanted one's batch size and workers, or empty for the one that trains. */
+  tuning?: { loader: string; firstOrder: string };
+}
 
 export function probeStartup(
   templates: string,
-  { shortens, guard }: { shortens: boolean; guard: boolean | undefined },
+  { shortens, tuning }: ProbeSettings,
+  guard: boolean | undefined,
 ): Pick<StartRequest, 'files' | 'pythonStartup'> {
-  const folder = `${HOME}/probe`;
+  const folder = `${TRAINRUN_FOLDER}/probe`;
   const sources = readdirSync(join(templates, 'probe'))
     .filter((name) => name.endsWith('.py'))
     .map((name) => join(templates, 'probe', name));
   const file = (path: string, content = Buffer.alloc(0)): FileToAdd => ({ path, mode: 0o644, content });
   const files = [
-    { path: HOME, mode: 0o755 },
+    { path: TRAINRUN_FOLDER, mode: 0o755 },
     { path: REPORTS_FOLDER, mode: 0o1777 },
+    { path: `${TRAINRUN_FOLDER}/work`, mode: 0o1777 },
     { path: folder, mode: 0o755 },
     file(`${folder}/.trainrun-probe`),
     ...[...sources, ...(guard ? [join(templates, GUARD_FILE)] : [])].map((path) =>
       file(`${folder}/${basename(path)}`, readFileSync(path)),
     ),
-    ...(shortens ? [file(`${HOME}/shorten-epochs`)] : []),
+    ...(shortens ? [file(`${TRAINRUN_FOLDER}/shorten-epochs`)] : []),
+    ...(tuning
+      ? [
+          file(`${TRAINRUN_FOLDER}/tune`, Buffer.from(tuning.loader)),
+          { ...file(ORDER_FILE, Buffer.from(tuning.firstOrder)), mode: 0o666 },
+          { path: GUARD_FOLDER, mode: 0o755 },
+          file(`${GUARD_FOLDER}/${GUARD_FILE}`, readFileSync(join(templates, GUARD_FILE))),
+        ]
+      : []),
   ];
   return { files, pythonStartup: folder };
 }

@@ -4,6 +4,7 @@ import type { RunHeader, RunRecord } from '../record/record.js';
 import { recordingIn, withRecording } from '../record/samples.js';
 import { ignoreRuntimeError, isRuntimeError } from '../runtime/errors.js';
 import type { Instance, InstanceState, Script, Sidecar, Sink } from '../runtime/runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime/runtime.js';
 import type { RecordingLine } from '../watch/recording.js';
 import { RecordingParser } from '../watch/recording.js';
 import { RECORDER_LABELS } from './labels.js';
@@ -11,8 +12,6 @@ import type { Run } from './runs.js';
 import type { Session } from './session.js';
 
 /** Runs templates/recorder.sh beside a job. */
-
-const FOLDER = '/.trainrun';
 
 export function recorderScript(templates: string, ...words: (string | number)[]): Script {
   return {
@@ -34,8 +33,14 @@ export function startRecorder(
 ): Promise<Sidecar> {
   return run.instance.startSidecar({
     name: recorderName(header),
-    script: recorderScript(templates, 1, FOLDER, Math.ceil(run.stopOnHangSeconds ?? 0), Math.ceil(graceSeconds)),
-    folder: FOLDER,
+    script: recorderScript(
+      templates,
+      1,
+      TRAINRUN_FOLDER,
+      Math.ceil(run.stopOnHangSeconds ?? 0),
+      Math.ceil(graceSeconds),
+    ),
+    folder: TRAINRUN_FOLDER,
     labels: {
       [RECORDER_LABELS.project]: project.id,
       [RECORDER_LABELS.folder]: project.folderId,
@@ -89,6 +94,8 @@ export async function whyNotSeen(instance: Instance, caught: unknown): Promise<s
 /** A file can be emptied in the middle of being read, once a minute. */
 function readFolder(recorder: Sidecar): Promise<Map<string, string> | undefined> {
   return recorder
-    .readFolder(FOLDER)
-    .catch((caught) => (isRuntimeError(caught, 'refused') ? recorder.readFolder(FOLDER) : Promise.reject(caught)));
+    .readFolder(TRAINRUN_FOLDER)
+    .catch((caught) =>
+      isRuntimeError(caught, 'refused') ? recorder.readFolder(TRAINRUN_FOLDER) : Promise.reject(caught),
+    );
 }

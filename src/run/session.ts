@@ -44,6 +44,16 @@ export type RunEvent =
   | { type: 'measuring'; command: string[] | undefined; writableMounts: string[]; live: boolean }
   | { type: 'measure_progress'; batches: number; wanted: number }
   | { type: 'measure_done' }
+  | { type: 'tuning'; loader: string; cores: number; ranks: number }
+  /** Without a rate, it failed. */
+  | {
+      type: 'trial';
+      workers: number;
+      prefetch: number;
+      guard: boolean;
+      rate: number | undefined;
+      waitShare: number | undefined;
+    }
   | { type: 'script_output'; data: Buffer }
   | { type: 'script_failed'; tail: string; causes: Cause[] };
 

@@ -4,6 +4,9 @@ import type { FixedLimits, Host, Job, Mount, RuntimeName } from '../config/job.j
 import type { Plan } from '../sizing/plan.js';
 import type { ContainerSpec, Grants } from '../targets/spec.js';
 
+/** Where a job has what trainrun brings into it. */
+export const TRAINRUN_FOLDER = '/.trainrun';
+
 /**
  * Where jobs run. A Docker engine is one; a cluster's pods and a scheduler's jobs fit the same calls. Nothing here
  * names a process, so nothing above it can assume that the job is alone on its machine. Calls fail with a RuntimeError.
@@ -24,7 +27,7 @@ export interface Runtime {
   /** undefined if it does not have the image yet. */
   findImage(spec: Pick<ResolvedSpec, 'image' | 'platform'>): Promise<Image | undefined>;
   /** Its images, smallest first. */
-  listImages(): Promise<string[]>;
+  listImages(): Promise<{ id: string; names: string[]; createdAt: number }[]>;
   /** Builds the spec's image from `folder`, or pulls it. */
   prepareImage(spec: ResolvedSpec, folder: string, progress: ImageProgress): Promise<Image>;
   /** What a script prints where a job would run, with no network and no mounts. */
@@ -63,6 +66,8 @@ export interface Instance {
 
   /** The small text files in a folder, by name. undefined if there is no such folder. */
   readFolder(path: string): Promise<Map<string, string> | undefined>;
+  /** Writes a small file under TRAINRUN_FOLDER while the job runs; with several nodes, on the first. */
+  putFile(path: string, text: string): Promise<void>;
   /** Up to `most` of the files that the job wrote and that would go with it. */
   writtenFiles(isWanted: (path: string) => boolean, most: number): Promise<WrittenFiles>;
   /** The command with which a user copies a path out. */
@@ -171,7 +176,7 @@ export interface StartRequest {
   labels: Labels;
   /** pipe: it reads our input. interactive: its output also comes at once, and so can stall it. terminal: with a TTY. */
   input: 'none' | 'pipe' | 'interactive' | 'terminal';
-  /** Put there before it starts, all under /.trainrun. */
+  /** Put there before it starts, all under TRAINRUN_FOLDER. */
   files?: FileToAdd[] | undefined;
   /** One of those folders, whose sitecustomize every Python of the job is to import. */
   pythonStartup?: string | undefined;

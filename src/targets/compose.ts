@@ -35,6 +35,7 @@ const LIMIT_KEYS: Record<string, LimitName> = {
 export const compose: TargetFormat = {
   emit: emitCompose,
   usualFile: 'compose.yaml',
+  purpose: 'for docker compose up, without trainrun',
   offeredByWizard: true,
   isOwnFile: isGenerated,
   handEditFix:

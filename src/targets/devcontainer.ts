@@ -18,6 +18,7 @@ const OWNED = /^--(shm-size|ipc)=|^--ulimit=nofile=/;
 export const devcontainer: TargetFormat = {
   emit: emitDevcontainer,
   usualFile: '.devcontainer/devcontainer.json',
+  purpose: 'for VS Code and its like',
   offeredByWizard: true,
   isOwnFile: () => true,
   merges: true,

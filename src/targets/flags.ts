@@ -10,6 +10,7 @@ import { type EmitInput, type Emitted, rebasePath, type TargetFormat } from './t
 /** Only the flags for the limits, the GPUs and the guard. None holds a space or a pattern, so they pass through $(...) unharmed. */
 export const flags: TargetFormat = {
   usualFile: 'docker-flags.txt',
+  purpose: 'flags for your own docker run',
   offeredByWizard: false,
   isOwnFile: (text) => /^--(shm-size|ipc)=\S+ --ulimit nofile=.*\s*$/.test(text),
   mountsGuard: true,

@@ -15,6 +15,7 @@ export const GUARD_NAMES = [GUARD_FILE, 'sitecustomize.py'];
 export const guard: TargetFormat = {
   emit: () => ({ text: guardText(), findings: [] }),
   usualFile: GUARD_FILE,
+  purpose: 'the guard, to import',
   offeredByWizard: false,
   isOwnFile: (text) => text.slice(0, 40).includes("trainrun's guard"),
   handEditFix: 'keep a changed guard under another name',

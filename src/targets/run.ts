@@ -14,6 +14,7 @@ import { composeOnlyFindings, HEADER, isGenerated, oneNodeFindings, rebasePath, 
 export const run: TargetFormat = {
   emit: emitRun,
   usualFile: 'run.sh',
+  purpose: 'a docker run line, as a script',
   offeredByWizard: true,
   isOwnFile: isGenerated,
   executable: true,

@@ -34,6 +34,8 @@ export interface TargetFormat {
   emit(input: EmitInput): Emitted;
   /** Where it goes when the user names no file. */
   usualFile: string;
+  /** What the file is for, in a few words. */
+  purpose: string;
   offeredByWizard: boolean;
   /** Whether a file with this text may be replaced without --force. */
   isOwnFile(text: string): boolean;

@@ -8,6 +8,7 @@ import importlib.util
 import os
 import sys
 import threading
+import time
 from typing import TYPE_CHECKING, Any, Callable
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
     from _trainrun_rank import Rank
+    from _trainrun_tune import Tuner
 
 LOADER_MODULE = "torch.utils.data.dataloader"
 
@@ -62,9 +64,13 @@ class _Finder:
         sys.path.append(f"{self.home}/probe")
         try:
             from _trainrun_rank import Rank
+            from _trainrun_work import time_workers
 
-            rank = Rank(f"{self.home}/reports", shortens=os.path.exists(f"{self.home}/shorten-epochs"))
-            _follow_iterators(module, rank)
+            rank = Rank(self.home, shortens=os.path.exists(f"{self.home}/shorten-epochs"))
+            tunes = os.path.exists(f"{self.home}/tune")
+            tuner = importlib.import_module("_trainrun_tune").Tuner(self.home, rank, module) if tunes else None
+            _follow_iterators(module, rank, tuner)
+            time_workers(module._utils, f"{self.home}/work", in_detail=tunes)
             _follow_pinning(module._utils.pin_memory, rank)
             _observe(importlib.import_module("multiprocessing.queues").Queue, "get", rank.guarded(rank.dequeued))
             _observe(importlib.import_module("queue").Queue, "get", rank.guarded(rank.handed_on))
@@ -74,12 +80,14 @@ class _Finder:
             sys.path.pop()
 
 
-def _follow_iterators(module: Any, rank: Rank) -> None:
+def _follow_iterators(module: Any, rank: Rank, tuner: Tuner | None) -> None:
     """A subclass may replace all of DataLoader's own methods, and still builds on this iterator."""
     iterator = module._BaseDataLoaderIter
     fetch, next_index = iterator.__next__, iterator._next_index
     _observe(module.DataLoader, "__init__", rank.guarded(rank.built))
     _observe(iterator, "__init__", rank.guarded(rank.started))
+    if tuner:
+        _observe(iterator, "__init__", lambda one, loader: setattr(one, "_trainrun_loader", loader))
     _observe(iterator, "_reset", rank.guarded(rank.restarted))
     sampled, received, ended = rank.guarded(rank.sampled), rank.guarded(rank.received), rank.guarded(rank.ended)
 
@@ -94,12 +102,15 @@ def _follow_iterators(module: Any, rank: Rank) -> None:
 
     @functools.wraps(fetch)
     def __next__(self: Any) -> Any:
+        if tuner and tuner.serves(self):
+            return tuner.next_batch(self)
+        asked_at = time.perf_counter()
         try:
             batch = fetch(self)
         except StopIteration:
             ended(self)
             raise
-        received(self, batch, sys._getframe(1))
+        received(self, batch, sys._getframe(1), asked_at)
         return batch
 
     iterator._next_index, iterator.__next__ = _next_index, __next__

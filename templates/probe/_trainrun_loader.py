@@ -9,6 +9,7 @@ from typing import Any
 from _trainrun_batch import can_be_pinned, fields_in
 from _trainrun_epoch import Epoch
 from _trainrun_length import is_stream, lengths_of
+from _trainrun_pace import Pace
 
 MOST_FOLLOWED = 32
 
@@ -53,6 +54,7 @@ class Loader:
         self.fields: dict[str, dict[str, Any]] = {}
         self.retention: dict[str, Retention] = {}
         self.facts: dict[str, Any] = {"iterators": 1, "pinnable": True, "repeats": False, "longest_pass": 0}
+        self.pace = Pace()
         self.describe(loader)
 
     def describe(self, loader: Any) -> None:
@@ -142,7 +144,7 @@ class Loader:
                 "least_bytes": min(known["least_bytes"], field["bytes"]),
             }
 
-    def report(self) -> dict[str, Any]:
+    def report(self, work_folder: str) -> dict[str, Any]:
         kept = {
             name: {"peak": r.peak, "peak_at": r.peak_at, "peak_in_pass": r.peak_in_pass, "carried": r.carried}
             for name, r in self.retention.items()
@@ -152,6 +154,7 @@ class Loader:
             **self.facts,
             "batch_size": self.batch_size,
             "batches": self.batches,
+            "pace": self.pace.report(work_folder),
             "inspected_at": self.inspected_at,
             "epochs": self.epochs,
             "whole_epoch": self.whole_epoch,

@@ -26,8 +26,8 @@ REPORT_SECONDS = 1.0
 
 
 class Rank:
-    def __init__(self, folder: str, shortens: bool) -> None:
-        self.folder = folder
+    def __init__(self, home: str, shortens: bool) -> None:
+        self.home = home
         self.shortens = shortens
         self._reset()
         os.register_at_fork(after_in_child=self._reset_in_child)
@@ -38,6 +38,8 @@ class Rank:
         self.records: weakref.WeakKeyDictionary[Any, Loader] = weakref.WeakKeyDictionary()
         self.built_at: dict[Loader, float] = {}
         self.before_pinning: dict[int, dict[str, dict[str, Any]]] = {}
+        self.batches = 0
+        self.spent = 0.0  # Seconds of the loop's that the probe has taken.
         self.dequeues = 0
         self.has_stalled = False
         self.facts: dict[str, Any] = {"overlap": False, "memory": 0, "worker_memory": 0, "cache": {}, "faults": []}
@@ -69,6 +71,8 @@ class Rank:
         self.write()
 
     def started(self, iterator: Any, loader: Any) -> None:
+        if "_trainrun_trial" in vars(loader):
+            return
         record = self.records.get(loader) or Loader(loader, ())
         if record.sampler_id != id(loader._index_sampler):
             record.describe(loader)
@@ -155,12 +159,15 @@ class Rank:
         if not sys.modules["multiprocessing"].current_process().daemon:
             wait_for_still_shm()
 
-    def received(self, iterator: Any, batch: Any, caller: FrameType) -> None:
+    def received(self, iterator: Any, batch: Any, caller: FrameType, asked_at: float) -> None:
+        got_at = time.perf_counter()
         record = self.records.get(iterator)
         if record is None:
             return
         epoch = record.iterators[iterator]
         record.batches += 1
+        self.batches += 1
+        record.pace.received(iterator, epoch.count + 1, self.batches, asked_at - self.spent, got_at - self.spent)
         epoch.received(iterator, record.length)
         record.facts["longest_pass"] = max(record.facts["longest_pass"], epoch.count)
         if epoch.count > (record.length or sys.maxsize) and iterator._dataset_kind == 0:
@@ -180,6 +187,7 @@ class Rank:
             record.end_epoch(epoch)
         if record.batches <= 4 or epoch.is_over or start - self.written_at > REPORT_SECONDS:
             self.write()
+        self.spent += time.perf_counter() - got_at
 
     def _inspect(self, record: Loader, iterator: Any, batch: Any) -> None:
         epoch = record.iterators[iterator]
@@ -234,9 +242,11 @@ class Rank:
             "cache": cache,
             "until": time.time(),
             "sharing_strategy": sys.modules["torch.multiprocessing"].get_sharing_strategy(),
-            "loaders": [record.report() for record in self.loaders if not self._was_replaced(record)],
+            "loaders": [
+                record.report(f"{self.home}/work") for record in self.loaders if not self._was_replaced(record)
+            ],
         }
-        path = os.path.join(self.folder, f"{os.getpid()}.json")
+        path = os.path.join(self.home, "reports", f"{os.getpid()}.json")
         with open(f"{path}.part", "w") as file:
             json.dump(report, file)
         os.replace(f"{path}.part", path)

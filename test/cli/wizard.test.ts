@@ -40,7 +40,7 @@ describe.skipIf(lacks('tmux'))('the wizard in a terminal', () => {
     await screen.answer('Does the loop keep', ['Down', 'Down']);
     await screen.answer('Which fields', ['Space']);
     await screen.answer('Kept batches stay pinned', 'y');
-    await screen.answer('Shared memory', ['Down']);
+    await screen.answer('Extras', ['Up', 'Space']);
     await screen.enterUntil();
     expect(await screen.exitCode()).toBe(0);
     expect(load(sandbox.read('trainrun.yaml'))).toMatchObject({

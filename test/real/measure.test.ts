@@ -134,12 +134,12 @@ describe.skipIf(lacks('docker'))('measure', () => {
     await expect.poll(async () => Object.values(await sandbox.states()), { timeout: 60_000 }).toEqual(left);
   });
 
-  test.skipIf(lacks('tmux'))('the wizard offers it', async () => {
+  test.skipIf(lacks('tmux'))('the wizard leads with it, and shows what it found', async () => {
     const sandbox = new EngineSandbox(ofExample('a-video-frames'));
     const screen = new Screen(sandbox, ['init', '--image', images.old]);
     await screen.enterUntil(/\? How should/);
-    await screen.answer('How should', ['Down']);
-    await screen.sees(/\? Shared memory/);
+    await screen.answer('How should');
+    await screen.sees(/found {2}train: batch_size 128[\s\S]*\? Extras/);
     await screen.enterUntil();
     expect(load(sandbox.read('trainrun.yaml')).loaders.train).toMatchObject({
       batch_size: 128,

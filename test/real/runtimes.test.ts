@@ -20,6 +20,13 @@ open("checkpoint.pt", "w").write("new")
 print("finished")
 `;
 
+const STARVED = `import time, torch
+class Slow:
+    def __len__(self): return 20_000
+    def __getitem__(self, index): return time.sleep(0.1) or index
+for batch in torch.utils.data.DataLoader(Slow()): time.sleep(0.15)
+`;
+
 describe.each(Object.keys(RUNTIMES))('on %s', (runtime) => {
   const it = test.skipIf(lacks(RUNTIMES[runtime].needs));
 
@@ -145,6 +152,15 @@ describe.each(Object.keys(RUNTIMES))('on %s', (runtime) => {
     const { stderr } = await sandbox.trainrun('down leak');
     expect((await sandbox.json('report leak')).causes[0]).toMatchObject(cause);
     if (runtime !== 'docker') expect(existsSync(/\S+\.log/.exec(stderr)[0])).toBe(true);
+  });
+
+  it('tune gives a starved loop workers', async () => {
+    const { Sandbox, settings } = RUNTIMES[runtime];
+    const job = { ...settings('torch-new'), command: 'python train.py', workdir: '/w', mounts: ['.:/w'] };
+    const sandbox = new Sandbox({ 'trainrun.yaml': JSON.stringify(job), 'train.py': STARVED });
+    const { code, current, best } = await sandbox.json('tune');
+    expect([code, current?.num_workers, best?.num_workers > 0]).toEqual([0, 0, true]);
+    expect((await sandbox.json('ps')).runs).toEqual([]);
   });
 });
 

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import { REMOVE } from '../../base/data.js';
 import { type Finding, failure, hasErrors, info } from '../../base/finding.js';
 import { WriteLog } from '../../base/state.js';
@@ -22,6 +23,7 @@ import { openSessionIfAny } from '../session.js';
 import { Answers, type Confirm } from '../wizard/answers.js';
 import { takeDefaults } from '../wizard/defaults.js';
 import { engineCaps } from '../wizard/engine-caps.js';
+import { makeCacheFolders } from '../wizard/extras.js';
 import { fixOwnCompose, takeOver } from '../wizard/own-compose.js';
 import { rememberOutputs, withCopies } from '../write-outputs.js';
 
@@ -49,9 +51,9 @@ export const init: Action<Options> = async (context, options) => {
   const { answers, own, left } = await startingPoint(context, options, disk, confirm);
   const loader = mainLoader(answers.data, options.loader);
   const connecting = options.engine === false ? undefined : openSessionIfAny(context, options);
-  connecting?.catch(() => {}); // It is awaited below, after the first questions.
+  connecting?.catch(() => {}); // It is awaited below.
 
-  let measured: Measurement = { patch: {}, guessed: [], findings: [] };
+  let measured: Measurement = { patch: {}, guessed: [], pace: {}, findings: [] };
   if (options.yes) takeDefaults(answers, loader, templates);
   else measured = await (await import('../wizard/interview.js')).interview(context, answers, loader, connecting);
 
@@ -114,12 +116,21 @@ export const init: Action<Options> = async (context, options) => {
   if (writes.length > 0 && !(await confirm(`Write ${names.join(', ')}?`, true, true)))
     throw (await import('../prompts.js')).cancelled();
 
+  if (!options.yes) makeCacheFolders(job, homedir());
   writeFiles(writes);
   rememberOutputs(context, outputs);
   if (answers.draft.overrides.some(({ patch }) => patch === measured.patch))
     new WriteLog(context.env).remember(answers.draft.path, text, 'measure');
+  const described = ({ path }: { path: string }): string => {
+    const target = outputs.find((output) => output.path === path)?.target;
+    const purpose =
+      path === answers.draft.path
+        ? 'describes the job; edit this one, then run trainrun emit'
+        : target && TARGET_FORMATS[target].purpose;
+    return [shown(context, path), purpose].filter(Boolean).join(': ');
+  };
   if (options.json) terminal.json({ files: names, limits: planned.limits, findings: [...findings, ...notes] });
-  terminal.remark(writes.length > 0 ? 'wrote' : 'fresh', names.join(', ') || 'nothing changed');
+  terminal.remark(writes.length > 0 ? 'wrote' : 'fresh', writes.map(described).join('\n') || 'nothing changed');
   terminal.remark(
     'next',
     hasErrors(findings) ? 'fix the errors above; trainrun plan checks them again' : 'trainrun up starts the job',

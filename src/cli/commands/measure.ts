@@ -1,35 +1,33 @@
 import { type Data, patched } from '../../base/data.js';
 import { failure, hasErrors, info } from '../../base/finding.js';
 import { WriteLog } from '../../base/state.js';
+import { printable } from '../../base/words.js';
 import { writeFiles } from '../../base/write-files.js';
-import { draftData, provisionalJob } from '../../config/draft.js';
+import { draftData } from '../../config/draft.js';
 import { jobOf } from '../../config/parse.js';
 import { configLines, configText, configWrite } from '../../config/write.js';
 import { outgrown } from '../../measure/measurement.js';
 import { measureJob } from '../../run/measure.js';
-import type { RunEvent } from '../../run/session.js';
 import { plan } from '../../sizing/plan.js';
 import { secretNotes } from '../../targets/outputs.js';
-import { requireImage } from '../../targets/target.js';
-import type { Action, EngineOptions } from '../context.js';
+import type { Action } from '../context.js';
 import { countFlag, durationFlag } from '../flag-values.js';
-import type { JobOptions } from '../job-flags.js';
-import { loadDraft, loadJob, shown } from '../load-job.js';
+import { loadJob, shown } from '../load-job.js';
 import { formatDiff, unifiedDiff } from '../output/diff.js';
+import { formatPace } from '../output/pace.js';
 import { formatPlan } from '../output/plan-table.js';
-import { openSession, runtimeChosen } from '../session.js';
+import { openTrial, type TrialOptions } from '../trial.js';
 
-interface Options extends JobOptions, EngineOptions {
+interface Options extends TrialOptions {
   write?: boolean;
   batches?: string;
   timeout?: string;
-  verbose?: boolean;
   check?: boolean;
   liveMounts?: boolean;
 }
 
 export const measure: Action<Options> = async (context, options) => {
-  const { terminal, trailing } = context;
+  const { terminal } = context;
   const limits = {
     batches: countFlag('--batches', options.batches, 1),
     seconds: durationFlag('--timeout', options.timeout),
@@ -37,19 +35,9 @@ export const measure: Action<Options> = async (context, options) => {
   };
   if (options.check && options.write)
     throw failure('usage', '--check writes nothing, and --write does', 'give one of them');
-  const saved = loadDraft(context, options, { workspace: true, mayCreate: true });
   const savedJob = options.check ? loadJob(context, options).job : undefined;
-  const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
-  const toRun = { ...saved, overrides: [...saved.overrides, command] };
-  const before = provisionalJob(toRun);
-  if (!before.build && runtimeChosen(options, before) !== 'slurm') requireImage(before);
-
-  const session = await openSession(context, options, before);
-  const emit = (event: RunEvent): void => {
-    if (options.verbose && event.type === 'script_output') terminal.err.write(event.data.toString());
-    else session.emit(options.verbose && event.type === 'script_failed' ? { ...event, tail: '' } : event);
-  };
-  const measured = await measureJob({ ...session, emit }, toRun, limits);
+  const { saved, toRun, session } = await openTrial(context, options);
+  const measured = await measureJob(session, toRun, limits);
   // A command after -- is a trial. It is saved only where the config has none.
   const kept = draftData(saved).command === undefined ? toRun : saved;
   const draft = { ...kept, overrides: [...kept.overrides, { origin: 'the measurement', patch: measured.patch }] };
@@ -66,6 +54,7 @@ export const measure: Action<Options> = async (context, options) => {
     terminal.json({
       config: draftData(draft),
       guessed: measured.guessed,
+      loaders: measured.pace,
       limits: planned.limits,
       batches: planned.batches,
       findings,
@@ -78,6 +67,8 @@ export const measure: Action<Options> = async (context, options) => {
   } else {
     const lines = configLines(patched({}, measured.patch) as Data, measured.guessed).join('\n');
     terminal.print(`${diff ? formatDiff(terminal.out, diff) : lines}\n`);
+    const paces = Object.entries(measured.pace).map(([name, pace]) => `${name}: ${formatPace(pace)}\n`);
+    if (paces.length > 0) terminal.print(printable(paces.join('')));
     terminal.print(formatPlan(terminal.out, job, { ...planned, findings }, { brief: true }));
   }
   if (options.write) {

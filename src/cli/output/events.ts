@@ -5,6 +5,7 @@ import { GRACE_FIX } from '../../diagnose/other-causes.js';
 import type { RunEvent, SetAside } from '../../run/session.js';
 import { GUARD_WORDS } from '../../watch/guard-state.js';
 import { formatLimits } from './gauges.js';
+import { formatRate, formatShare } from './pace.js';
 import type { Progress } from './progress.js';
 import { progress } from './progress.js';
 import type { Terminal } from './terminal.js';
@@ -71,6 +72,18 @@ export function eventRenderer(terminal: Terminal): (event: RunEvent) => void {
       );
     },
     measure_done: endBar,
+    tuning: ({ loader, cores, ranks }) =>
+      terminal.remark(
+        'tuning',
+        `${loader}, with ${plural(Math.round(cores * 10) / 10, 'core')}${ranks > 1 ? ` for ${ranks} ranks` : ''}`,
+      ),
+    trial({ workers, prefetch, guard, rate, waitShare = 0 }) {
+      const settings = `${plural(workers, 'worker')}${workers > 0 ? `, prefetch ${prefetch}` : ''}${guard ? ', guard' : ''}`;
+      terminal.remark(
+        'tried',
+        `${settings}: ${rate ? `${formatRate(rate)} batches a second, ${formatShare(waitShare)} waiting` : 'failed'}`,
+      );
+    },
     script_output: () => {},
     script_failed({ tail, causes }) {
       const lines = printable(tail.replace(/\r(?!\n)/g, '\n'))

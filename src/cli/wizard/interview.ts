@@ -1,11 +1,18 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { EXIT, TrainrunError } from '../../base/finding.js';
+import type { Job } from '../../config/job.js';
+import { formatTensor } from '../../config/shape.js';
 import type { Measurement } from '../../measure/learn.js';
 import { measureJob } from '../../run/measure.js';
 import type { Session } from '../../run/session.js';
 import type { Context } from '../context.js';
+import { formatPace } from '../output/pace.js';
 import { askOne } from '../prompts.js';
 import type { Answers } from './answers.js';
-import { askContainer, askIpc, askLoader, askOutputs } from './questions.js';
+import { askExtras } from './extras.js';
+import { askImage } from './image-question.js';
+import { askContainer, askLoader, askOutputs } from './questions.js';
 
 /** The wizard's questions, in order. Where an engine answers, measuring can stand in for those about the loader. */
 export async function interview(
@@ -14,20 +21,41 @@ export async function interview(
   loader: string,
   connecting: Promise<Session | undefined> | undefined,
 ): Promise<Measurement> {
-  await askContainer(answers);
   const session = await connecting;
+  await askContainer(answers, () => askImage(context.terminal, answers, session));
   const routes: [string, string][] = [
+    ['measure', 'measure: run my script for a minute, without touching my files'],
     ['ask', 'ask me: a few questions, with presets'],
-    ['measure', 'measure: run my script briefly and watch its loaders'],
   ];
+  const usual = answers.at('loaders') === undefined && hasItsScript(answers) ? 'measure' : 'ask';
   const measures =
-    session && (await askOne('How should trainrun learn about the DataLoader?', routes, 'ask')) === 'measure';
+    session && (await askOne('How should trainrun learn about the DataLoader?', routes, usual)) === 'measure';
   const measured = measures ? await tryMeasuring(context, session, answers) : undefined;
-  if (measured) answers.set(measured.patch);
-  else await askLoader(answers, loader, context.templates);
-  await askIpc(answers);
+  if (measured) {
+    answers.set(measured.patch);
+    showFound(context, answers.job, measured);
+  } else await askLoader(answers, loader, context.templates);
+  await askExtras(answers, context.env, session?.runtime.host);
   await askOutputs(answers);
-  return measured ?? { patch: {}, guessed: [], findings: [] };
+  return measured ?? { patch: {}, guessed: [], pace: {}, findings: [] };
+}
+
+/** A script that the command names, and the folder lacks, may not be written yet. */
+function hasItsScript({ job, draft }: Answers): boolean {
+  const script = job.command?.find((word) => /^[^/-].*\.(py|sh)$/.test(word));
+  return script === undefined || job.build !== undefined || existsSync(resolve(draft.folder, script));
+}
+
+function showFound({ terminal }: Context, { loaders }: Job, { pace }: Measurement): void {
+  for (const { name, batch_size, num_workers, sample } of loaders) {
+    const fields = sample.slice(0, 4).map((field) => `${field.name} ${formatTensor(field)}`);
+    const lines = [
+      `${name}: batch_size ${batch_size}, num_workers ${num_workers}`,
+      `${fields.join(', ')}${sample.length > fields.length ? ', and more' : ''}`,
+      ...(pace[name] ? [formatPace(pace[name])] : []),
+    ];
+    terminal.remark('found', lines.join('\n'));
+  }
 }
 
 /** A failure here must not cost the user the answers so far. */

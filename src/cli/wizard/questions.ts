@@ -22,7 +22,7 @@ const NONE = 'none';
 const DATA = '/data';
 
 /** What to run, and on what. */
-export async function askContainer(answers: Answers): Promise<void> {
+export async function askContainer(answers: Answers, askImage: () => Promise<void>): Promise<void> {
   const { image, build, command, mounts, gpus } = answers.job;
   const { folder, config } = answers.draft;
   if (
@@ -32,7 +32,7 @@ export async function askContainer(answers: Answers): Promise<void> {
     (await askYes('Build the image from the Dockerfile here?', true))
   )
     answers.set({ build: '.' });
-  if (!answers.job.build) await text(answers, 'Image', image, DEFAULTS.image, (answer) => ({ image: answer }));
+  if (!answers.job.build) await askImage();
   await text(answers, 'Command', command && formatCommand(command), config ? '' : DEFAULTS.command, (answer) => ({
     command: answer || undefined,
   }));
@@ -131,21 +131,15 @@ export async function askLoader(answers: Answers, name: string, templates: strin
   }
 }
 
-export async function askIpc(answers: Answers): Promise<void> {
-  const choices: ['private' | 'host', string][] = [
-    ['private', "private: a /dev/shm of the job's own, sized for it"],
-    ['host', "host: share the machine's, and give up that isolation"],
-  ];
-  const ipc = await askOne('Shared memory (IPC)', choices, answers.job.ipc);
-  if (ipc !== answers.job.ipc || !answers.draft.config) answers.set({ ipc });
-}
-
 export async function askOutputs(answers: Answers): Promise<void> {
   const { outputs } = answers.job;
   const offered = TARGETS.filter((target) => TARGET_FORMATS[target].offeredByWizard);
   const chosen = await askMany(
     'Files to write',
-    offered.map((target) => [target, outputs[target] ?? TARGET_FORMATS[target].usualFile]),
+    offered.map((target) => [
+      target,
+      `${outputs[target] ?? TARGET_FORMATS[target].usualFile}: ${TARGET_FORMATS[target].purpose}`,
+    ]),
     offered.filter((target) => outputs[target]),
   );
   answers.set({
@@ -221,7 +215,7 @@ async function askKeep(answers: Answers, name: string, { keep, sample, samples }
 }
 
 /** A saved answer that is taken again changes nothing, so the file keeps its own spelling. */
-async function text(
+export async function text(
   answers: Answers,
   message: string,
   saved: string | undefined,

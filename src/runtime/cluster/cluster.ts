@@ -31,7 +31,7 @@ export abstract class ClusterRuntime {
     return undefined;
   }
 
-  async listImages(): Promise<string[]> {
+  async listImages(): Promise<[]> {
     return [];
   }
 
@@ -84,7 +84,6 @@ export abstract class ClusterInstance {
 }
 
 /** Where trainrun's own files are, as the job sees them. */
-export const HOME = '/.trainrun';
 
 export function newId(): string {
   return randomBytes(12).toString('hex');

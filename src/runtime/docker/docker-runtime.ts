@@ -55,7 +55,7 @@ export class DockerRuntime implements Runtime {
     return inspectImage(this.engine, image, this.platformOf(platform));
   }
 
-  listImages(): Promise<string[]> {
+  listImages(): ReturnType<Runtime['listImages']> {
     return listImages(this.engine);
   }
 

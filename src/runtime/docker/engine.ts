@@ -40,6 +40,7 @@ interface Info {
   KernelVersion?: string;
   LoggingDriver?: string;
   CgroupVersion?: string;
+  SecurityOptions?: string[];
   CgroupDriver?: string;
 }
 
@@ -81,7 +82,8 @@ export async function connect(settings: Settings): Promise<Engine> {
     const info: Info = (await earlyInfo) ?? (await client.call((docker) => docker.info()));
     const podman = version.Components?.some(({ Name }) => /podman/i.test(Name ?? '')) ?? false;
     const platform = platformOf(info);
-    const host = { memory: info.MemTotal || undefined, cpus: info.NCPU || undefined, platform, podman };
+    const rootless = info.SecurityOptions?.includes('name=rootless');
+    const host = { memory: info.MemTotal || undefined, cpus: info.NCPU || undefined, platform, podman, rootless };
     return {
       client,
       endpoint,

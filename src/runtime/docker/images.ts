@@ -5,7 +5,7 @@ import { EXIT, failure, messageOf } from '../../base/finding.js';
 import { sum } from '../../base/units.js';
 import type { Build } from '../../config/job.js';
 import { buildArguments } from '../../targets/run.js';
-import type { Image, ImageProgress, ResolvedSpec } from '../runtime.js';
+import type { Image, ImageProgress, ResolvedSpec, Runtime } from '../runtime.js';
 import { EngineError, hasStatus } from './client.js';
 import { credentialsFor, registryOf } from './credentials.js';
 import { spawnDocker } from './docker-cli.js';
@@ -41,9 +41,15 @@ export async function inspectImage(
 }
 
 /** The engine's images, smallest first. */
-export async function listImages({ client }: Engine): Promise<string[]> {
+export async function listImages({ client }: Engine): ReturnType<Runtime['listImages']> {
   const images = await client.call((docker, options) => docker.listImages(options));
-  return images.toSorted((a, b) => a.Size - b.Size).map(({ Id }) => Id);
+  return images
+    .toSorted((a, b) => a.Size - b.Size)
+    .map(({ Id, RepoTags, Created }) => ({
+      id: Id,
+      names: (RepoTags ?? []).filter((name) => !name.includes('<none>')),
+      createdAt: Created * 1000,
+    }));
 }
 
 /** A failure can come as a line of a stream that began well, or as its early end, so the image is looked for afterwards. */

@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import type Docker from 'dockerode';
 import { quote } from 'shlex';
 import { valueAt } from '../../base/data.js';
@@ -61,6 +62,11 @@ export class DockerInstance implements Instance {
 
   readFolder(path: string): Promise<Map<string, string> | undefined> {
     return this.container.readFolder(path);
+  }
+
+  putFile(path: string, text: string): Promise<void> {
+    const file = { path: `/${posix.basename(path)}`, mode: 0o644, content: Buffer.from(text) };
+    return this.container.addFiles([file], posix.dirname(path));
   }
 
   writtenFiles(isWanted: (path: string) => boolean, most: number): Promise<WrittenFiles> {

@@ -1,8 +1,10 @@
 import { posix } from 'node:path';
-import { ClusterInstance, conflict, HOME, refusal } from '../cluster/cluster.js';
+import { quote } from 'shlex';
+import { ClusterInstance, conflict, refusal } from '../cluster/cluster.js';
 import { execProgram, streamProgram } from '../cluster/program.js';
 import { ignoreRuntimeError } from '../errors.js';
 import type { Exec, Instance, InstanceState, LogOptions, LogReader, Script, Sidecar, Sink } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { PID_FILE, PRINT_FILES } from './job-objects.js';
 import type { Kubectl } from './kubectl.js';
 import { type LogSource, PodLogs } from './logs.js';
@@ -74,6 +76,11 @@ export class KubernetesInstance extends ClusterInstance implements Instance {
         return posix.dirname(file) === path ? [[posix.basename(file), content.join('')]] : [];
       });
     return files.length > 0 ? new Map(files) : undefined;
+  }
+
+  async putFile(path: string, text: string): Promise<void> {
+    const pod = leadingPod(await this.load());
+    if (pod) await this.inRecorder(pod, `printf %s ${quote(text)} >${quote(path)}`);
   }
 
   requestStop(): Promise<void> {
@@ -178,7 +185,7 @@ export class KubernetesInstance extends ClusterInstance implements Instance {
         return state && startedAt ? { ...state, startedAt: Date.parse(startedAt) } : undefined;
       },
       log: () => new PodLogs(this.kubectl, sources, undefined),
-      readFolder: () => this.readFolder(`${HOME}/record`),
+      readFolder: () => this.readFolder(`${TRAINRUN_FOLDER}/record`),
       remove: async () => {},
     };
   }

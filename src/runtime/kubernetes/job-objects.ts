@@ -5,20 +5,21 @@ import { parseSize } from '../../base/units.js';
 import { batchJobOf, serviceOf } from '../../targets/kubernetes/manifest.js';
 import { escapeDollars, type PodSpec, podSpecOf } from '../../targets/kubernetes/pod.js';
 import { startupCommands } from '../../targets/python-startup.js';
-import { HOME, recorderCommands, requireCommand } from '../cluster/cluster.js';
+import { recorderCommands, requireCommand } from '../cluster/cluster.js';
 import type { ResolvedMount, StartRequest } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { CONTAINERS, ID_LABEL, RUN_ANNOTATION, type RunNote } from './objects.js';
 
 /** The objects of a run: the emitted manifest's, with a container that unpacks trainrun's files and one that records. */
 
-export const PID_FILE = `${HOME}/pid`;
+export const PID_FILE = `${TRAINRUN_FOLDER}/pid`;
 export const ARCHIVE_KEY = 'trainrun.tgz';
 /** In the archive, where the user's files follow by another way. */
 export const AWAITED = 'awaited';
-export const UNPACK_REST = `cd ${HOME} && tar -xzof - && rm ${AWAITED}`;
+export const UNPACK_REST = `cd ${TRAINRUN_FOLDER} && tar -xzof - && rm ${AWAITED}`;
 
 const PATIENCE_SECONDS = 600;
-const SETUP = `cd ${HOME} && tar -xzof /.trainrun-archive/${ARCHIVE_KEY} || exit; waited=0
+const SETUP = `cd ${TRAINRUN_FOLDER} && tar -xzof /.trainrun-archive/${ARCHIVE_KEY} || exit; waited=0
 while [ -e ${AWAITED} ]; do
   [ -e mounts ] || [ $((waited += 1)) -lt ${PATIENCE_SECONDS * 5} ] || { echo 'trainrun was not there to send the files'; exit 1; }
   [ $((total += 1)) -lt ${PATIENCE_SECONDS * 30} ] || { echo 'the files did not arrive whole'; exit 1; }
@@ -27,10 +28,10 @@ done
 : >ready`;
 
 /** Prints trainrun's small files, each after its path. Once a pod has ended, its log is all that is left of them. */
-export const PRINT_FILES = `for file in ${HOME}/record/* ${HOME}/reports/*; do
+export const PRINT_FILES = `for file in ${TRAINRUN_FOLDER}/record/* ${TRAINRUN_FOLDER}/reports/*; do
   [ -f "$file" ] && echo "= $file" && sed 's/^/| /' "$file" && echo
 done
-echo '= ${HOME}/changes/written'; cd ${HOME}/mounts 2>/dev/null && find . -type f -newer ../ready | head -n 200 | sed 's/^/| /'; true`;
+echo '= ${TRAINRUN_FOLDER}/changes/written'; cd ${TRAINRUN_FOLDER}/mounts 2>/dev/null && find . -type f -newer ../ready | head -n 200 | sed 's/^/| /'; true`;
 
 export interface JobParts {
   id: string;
@@ -118,7 +119,7 @@ function podOf(request: StartRequest, { cpus, snapshots, claims }: JobParts, fin
     cpus,
   );
   const [main = { volumeMounts: [] }] = pod.containers;
-  const home = { name: 'trainrun', mountPath: HOME };
+  const home = { name: 'trainrun', mountPath: TRAINRUN_FOLDER };
   const sent = snapshots.map((mount) => ({
     ...{ name: home.name, mountPath: mount.target, subPath: `mounts/${snapshotName(mount)}` },
     readOnly: mount.options.includes('ro') || undefined,
@@ -139,7 +140,7 @@ function podOf(request: StartRequest, { cpus, snapshots, claims }: JobParts, fin
     terminationMessagePolicy: 'FallbackToLogsOnError',
     volumeMounts: [home, ...more],
   });
-  const records = `${recorderCommands(request, HOME, PID_FILE, 300)}
+  const records = `${recorderCommands(request, TRAINRUN_FOLDER, PID_FILE, 300)}
 while [ -d "/proc/$job" ]; do sleep 0.2; done; kill -KILL $!
 ${PRINT_FILES}`;
   const archive = {

@@ -1,8 +1,9 @@
 import type { Host } from '../../config/job.js';
 import type { Variables } from '../../config/variables.js';
-import { ClusterRuntime, HOME, summaryOf } from '../cluster/cluster.js';
+import { ClusterRuntime, summaryOf } from '../cluster/cluster.js';
 import { ignoreRuntimeError } from '../errors.js';
 import type { InstanceSummary, Runtime, ScratchMount, Started, StartRequest } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { KubernetesInstance, workloadOf } from './instance.js';
 import { snapshotName } from './job-objects.js';
 import { Kubectl } from './kubectl.js';
@@ -38,7 +39,10 @@ class KubernetesRuntime extends ClusterRuntime implements Runtime {
     return {
       volume: mount.source,
       written: async () => {
-        const files = await this.started.get(owner)?.instance.readFolder(`${HOME}/changes`).catch(ignoreRuntimeError);
+        const files = await this.started
+          .get(owner)
+          ?.instance.readFolder(`${TRAINRUN_FOLDER}/changes`)
+          .catch(ignoreRuntimeError);
         const prefix = `./${snapshotName(mount)}/`;
         return (files?.get('written') ?? '')
           .split('\n')

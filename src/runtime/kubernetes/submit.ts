@@ -6,9 +6,10 @@ import { sourceKind } from '../../config/mount.js';
 import { podFindings } from '../../targets/kubernetes/pod-findings.js';
 import { claimFor } from '../../targets/kubernetes/pod-parts.js';
 import { slug } from '../../targets/spec.js';
-import { HOME, newId } from '../cluster/cluster.js';
+import { newId } from '../cluster/cluster.js';
 import { ignoreRuntimeError, isRuntimeError } from '../errors.js';
 import type { ResolvedMount, Started, StartRequest } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { KubernetesInstance } from './instance.js';
 import { AWAITED, jobObjectOf, objectNameOf, ownedObjectsOf, snapshotName, UNPACK_REST } from './job-objects.js';
 import type { Kubectl } from './kubectl.js';
@@ -70,13 +71,13 @@ export function isSent(source: string, claims: Record<string, string>): boolean 
 function ownEntries({ files = [], recorder }: StartRequest): Entry[] {
   const all = [
     ...files,
-    { path: `${HOME}/record`, mode: 0o777 },
-    { path: `${HOME}/recorder.sh`, mode: 0o644, content: Buffer.from(recorder.text) },
+    { path: `${TRAINRUN_FOLDER}/record`, mode: 0o777 },
+    { path: `${TRAINRUN_FOLDER}/recorder.sh`, mode: 0o644, content: Buffer.from(recorder.text) },
   ];
   return all
-    .filter(({ path }) => path !== HOME)
+    .filter(({ path }) => path !== TRAINRUN_FOLDER)
     .map(({ path, mode, content }) => ({
-      name: path.slice(HOME.length + 1),
+      name: path.slice(TRAINRUN_FOLDER.length + 1),
       mode,
       size: 0,
       ...(content && { read: () => content }),
@@ -122,7 +123,7 @@ function deliveryOf(
     for (const pod of (await instance.load()).pods) {
       const { name } = pod.metadata;
       if (served.has(name) || !statusOf(pod, CONTAINERS.setup).running) continue;
-      const script = `until [ -e ${HOME}/${AWAITED} ]; do sleep 0.1; done; ${UNPACK_REST}`;
+      const script = `until [ -e ${TRAINRUN_FOLDER}/${AWAITED} ]; do sleep 0.1; done; ${UNPACK_REST}`;
       await kubectl
         .run(
           ['exec', '-i', name, '-c', CONTAINERS.setup, '--', '/bin/sh', '-c', script],

@@ -1,9 +1,11 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { quote } from 'shlex';
-import { ClusterInstance, conflict, HOME, refusal } from '../cluster/cluster.js';
+import { writeFiles } from '../../base/write-files.js';
+import { ClusterInstance, conflict, refusal } from '../cluster/cluster.js';
 import { execProgram, streamProgram } from '../cluster/program.js';
 import type { Exec, Instance, InstanceState, LogOptions, LogReader, Script, Sidecar, Sink } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { OutputLog, RecorderLog } from './logs.js';
 import { FILES, type RunFolder, type RunNote } from './run-folder.js';
 import { failureOf, type QueueEntry, type Scheduler } from './scheduler.js';
@@ -31,7 +33,7 @@ export class SlurmInstance extends ClusterInstance implements Instance {
         return state && startedAt ? { ...state, startedAt } : undefined;
       },
       log: () => new RecorderLog(folder, () => this.isRunning()),
-      readFolder: () => this.readFolder(`${HOME}/record`),
+      readFolder: () => this.readFolder(`${TRAINRUN_FOLDER}/record`),
       remove: async () => {},
     };
   }
@@ -54,7 +56,11 @@ export class SlurmInstance extends ClusterInstance implements Instance {
   }
 
   async readFolder(path: string): Promise<Map<string, string> | undefined> {
-    return this.folder.files(FILES.home + path.slice(HOME.length));
+    return this.folder.files(FILES.home + path.slice(TRAINRUN_FOLDER.length));
+  }
+
+  async putFile(path: string, text: string): Promise<void> {
+    writeFiles([{ path: join(this.folder.path, FILES.home, path.slice(TRAINRUN_FOLDER.length)), content: text }]);
   }
 
   requestStop(): Promise<void> {

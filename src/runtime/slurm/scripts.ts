@@ -2,8 +2,9 @@ import { join } from 'node:path';
 import { quote, split } from 'shlex';
 import { pathCommand } from '../../targets/python-startup.js';
 import * as parts from '../../targets/slurm/job-parts.js';
-import { HOME, recorderCommands, requireCommand } from '../cluster/cluster.js';
+import { recorderCommands, requireCommand } from '../cluster/cluster.js';
 import type { StartRequest } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { FILES } from './run-folder.js';
 
 /**
@@ -32,9 +33,9 @@ export function scriptsOf(
   const { job, plan, spec, pythonStartup } = request;
   const container = parts.containerOf(job);
   const [here, home] = [quote(path), quote(join(path, FILES.home))];
-  const seenHome = container === 'none' ? home : HOME;
+  const seenHome = container === 'none' ? home : TRAINRUN_FOLDER;
   const own = [
-    { source: join(path, FILES.home), target: HOME, options: [] },
+    { source: join(path, FILES.home), target: TRAINRUN_FOLDER, options: [] },
     ...(container === 'pyxis' ? [{ source: path, target: path, options: [] }] : []),
   ];
   const set = Object.entries(spec.env).filter(([, value]) => value !== null);
@@ -44,7 +45,7 @@ export function scriptsOf(
   const input = { job, plan, spec: { ...spec, env, mounts: [...spec.mounts, ...own] }, locate, cpus };
 
   const entry = [
-    pythonStartup && pathCommand(seenHome + pythonStartup.slice(HOME.length)),
+    pythonStartup && pathCommand(seenHome + pythonStartup.slice(TRAINRUN_FOLDER.length)),
     pythonStartup && `export TRAINRUN_HOME=${seenHome}`,
     `echo $$ >${seenHome}/pid."$SLURM_NODEID"`,
     'exec "$@"',

@@ -9,9 +9,10 @@ import type { Host } from '../../config/job.js';
 import type { Variables } from '../../config/variables.js';
 import { clusterMemory } from '../../sizing/resources/memory.js';
 import { containerOf, slurmFindings } from '../../targets/slurm/job-parts.js';
-import { ClusterRuntime, conflict, HOME, newId, summaryOf } from '../cluster/cluster.js';
+import { ClusterRuntime, conflict, newId, summaryOf } from '../cluster/cluster.js';
 import { runProgram } from '../cluster/program.js';
 import type { InstanceSummary, Runtime, ScratchMount, Started, StartRequest } from '../runtime.js';
+import { TRAINRUN_FOLDER } from '../runtime.js';
 import { markOf, SlurmInstance } from './instance.js';
 import { FILES, RunFolder, type RunNote, unlessMissing } from './run-folder.js';
 import { Scheduler } from './scheduler.js';
@@ -160,12 +161,14 @@ class SlurmRuntime extends ClusterRuntime implements Runtime {
 }
 
 function fill({ path }: RunFolder, { files = [], recorder }: StartRequest, texts: Record<string, string>): void {
-  const all = [...files, { path: `${HOME}/record` }, { path: `${HOME}/recorder.sh`, content: recorder.text }].map(
-    (file) => ({
-      content: file.content,
-      path: join(path, FILES.home, file.path.slice(HOME.length)),
-    }),
-  );
+  const all = [
+    ...files,
+    { path: `${TRAINRUN_FOLDER}/record` },
+    { path: `${TRAINRUN_FOLDER}/recorder.sh`, content: recorder.text },
+  ].map((file) => ({
+    content: file.content,
+    path: join(path, FILES.home, file.path.slice(TRAINRUN_FOLDER.length)),
+  }));
   for (const file of all) if (file.content === undefined) mkdirSync(file.path, { recursive: true });
   writeFiles([
     ...all.flatMap(({ path: file, content }) => (content === undefined ? [] : { path: file, content })),

@@ -10,6 +10,7 @@ import { podFindings } from './pod-findings.js';
 export const kubernetes: TargetFormat = {
   emit: emitKubernetes,
   usualFile: 'job.yaml',
+  purpose: 'for kubectl apply',
   offeredByWizard: true,
   isOwnFile: isGenerated,
 };

@@ -10,6 +10,7 @@ import * as parts from './job-parts.js';
 export const slurm: TargetFormat = {
   emit: emitSlurm,
   usualFile: 'job.sbatch',
+  purpose: 'for sbatch',
   offeredByWizard: false,
   isOwnFile: isGenerated,
   mountsGuard: true,

@@ -1,0 +1,58 @@
+import { hasErrors } from '../../base/finding.js';
+import { formatSize } from '../../base/units.js';
+import { tuneJob } from '../../run/tune.js';
+import type { Outcome, Row } from '../../tune/outcome.js';
+import type { Action } from '../context.js';
+import { durationFlag } from '../flag-values.js';
+import { table } from '../output/findings.js';
+import { formatRate, formatShare } from '../output/pace.js';
+import { openTrial, type TrialOptions } from '../trial.js';
+
+interface Options extends TrialOptions {
+  timeout?: string;
+  liveMounts?: boolean;
+}
+
+export const tune: Action<Options> = async (context, options) => {
+  const { terminal } = context;
+  const seconds = durationFlag('--timeout', options.timeout);
+  const { toRun, session } = await openTrial(context, options);
+  const outcome = await tuneJob(session, toRun, { seconds, loader: options.loader, liveMounts: options.liveMounts });
+  if (options.json) terminal.json(outcome);
+  else {
+    terminal.print(`\n${tableOf(outcome).join('\n')}\n`);
+    terminal.report(outcome.findings, terminal.out);
+    if (outcome.best) terminal.print(`\n${adviceOf(outcome.best, outcome.current)}`);
+  }
+  return Number(hasErrors(outcome.findings));
+};
+
+function isSame(one: Row, other: Row | null): boolean {
+  return (
+    one.num_workers === other?.num_workers && one.prefetch_factor === other.prefetch_factor && one.guard === other.guard
+  );
+}
+
+function tableOf({ trials, current, best }: Outcome): string[] {
+  const rows = trials.map((row) => [
+    String(row.num_workers),
+    String(row.prefetch_factor ?? '-'),
+    formatRate(row.batches_per_second),
+    formatShare(row.wait_share),
+    formatSize(row.shm),
+    formatSize(row.memory),
+    [row.guard && 'guard', isSame(row, current) && 'now', isSame(row, best) && 'best', !row.fits && 'too large']
+      .filter(Boolean)
+      .join(', '),
+  ]);
+  return table([['Workers', 'Prefetch', 'Batches/s', 'Waiting', '/dev/shm', 'RAM', ''], ...rows], [0, 1, 2, 3, 4, 5]);
+}
+
+function adviceOf(best: Row, current: Row | null): string {
+  const { num_workers, prefetch_factor } = best;
+  const settings =
+    prefetch_factor === null ? 'num_workers=0' : `num_workers=${num_workers}, prefetch_factor=${prefetch_factor}`;
+  if (isSame(best, current)) return `Keep the DataLoader as it is: ${settings}`;
+  const without = prefetch_factor === null ? ', and no prefetch_factor or persistent_workers' : '';
+  return `Give the DataLoader these${without}:\n\n    ${settings}\n\nThen trainrun measure --write brings the config up to date.`;
+}

@@ -1,0 +1,31 @@
+import { type Draft, provisionalJob } from '../config/draft.js';
+import type { RunEvent, Session } from '../run/session.js';
+import { requireImage } from '../targets/target.js';
+import type { Context, EngineOptions } from './context.js';
+import type { JobOptions } from './job-flags.js';
+import { loadDraft } from './load-job.js';
+import { openSession, runtimeChosen } from './session.js';
+
+export interface TrialOptions extends JobOptions, EngineOptions {
+  verbose?: boolean;
+}
+
+/** What `measure` and `tune` start from. `toRun` is the config with the command after --. */
+export async function openTrial(
+  context: Context,
+  options: TrialOptions,
+): Promise<{ saved: Draft; toRun: Draft; session: Session }> {
+  const { terminal, trailing } = context;
+  const saved = loadDraft(context, options, { workspace: true, mayCreate: true });
+  const command = { origin: 'the command', patch: { command: trailing?.length ? trailing : undefined } };
+  const toRun = { ...saved, overrides: [...saved.overrides, command] };
+  const job = provisionalJob(toRun);
+  if (!job.build && runtimeChosen(options, job) !== 'slurm') requireImage(job);
+
+  const session = await openSession(context, options, job);
+  const emit = (event: RunEvent): void => {
+    if (options.verbose && event.type === 'script_output') terminal.err.write(event.data.toString());
+    else session.emit(options.verbose && event.type === 'script_failed' ? { ...event, tail: '' } : event);
+  };
+  return { saved, toRun, session: { ...session, emit } };
+}

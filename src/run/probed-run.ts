@@ -1,0 +1,169 @@
+import { randomBytes } from 'node:crypto';
+import { EXIT, type Finding, failure, info, warning } from '../base/finding.js';
+import { GiB, KiB, MiB, roundUp } from '../base/units.js';
+import { listOf, plural } from '../base/words.js';
+import { type Host, isCluster, type Job } from '../config/job.js';
+import { diagnose } from '../diagnose/diagnose.js';
+import { type LogClue, LogScanner } from '../diagnose/scanner.js';
+import { type Reports, reportsOf } from '../measure/report.js';
+import { ignoreRuntimeError } from '../runtime/errors.js';
+import type { Image, Instance, InstanceState, LogReader, ResolvedSpec, Sink } from '../runtime/runtime.js';
+import { prepareImage, specToRun } from './image.js';
+import { containerName } from './labels.js';
+import { launch } from './launch.js';
+import { type ProbeSettings, probeEnv, probeStartup, REPORTS_FOLDER } from './probe.js';
+import { waitInQueue } from './queue.js';
+import { isMeasureRun } from './records.js';
+import { listRuns } from './runs.js';
+import { type SafeMounts, safeMounts } from './safe-mounts.js';
+import { report, type Session } from './session.js';
+import { HeldSignals } from './signals.js';
+
+/** A brief run of the user's script under the probe, with no effect on their files. `measure` and `tune` both make one. */
+
+export interface Prepared {
+  job: Job;
+  spec: ResolvedSpec;
+  image: Image;
+  /** The script really writes to its mounts. */
+  liveMounts: boolean;
+}
+
+export interface ProbedRun {
+  instance: Instance;
+  /** Waits so long, then gives what the probe has reported. */
+  look(seconds: number): Promise<{ reports: Reports; state: InstanceState }>;
+  /** Ends the script. Where it failed, its last output and the causes are shown. */
+  finish(state: InstanceState, failed: boolean): Promise<{ writes: Finding[] }>;
+}
+
+const MOST_FILES_NAMED = 8;
+
+export async function prepareProbedRun(
+  session: Session,
+  described: Job,
+  secrets: Record<string, string>,
+  liveMounts = false,
+): Promise<Prepared> {
+  const job = withGenerousLimits(described, session.runtime.host);
+  const spec = specToRun(session, job, secrets);
+  const image = await prepareImage(session, spec);
+  const writableMounts = job.mounts.filter((mount) => !mount.options.includes('ro')).map(({ source }) => source);
+  session.emit({ type: 'measuring', command: job.command, writableMounts, live: liveMounts });
+  await checkOtherRuns(session);
+  return { job, spec, image, liveMounts };
+}
+
+/** Starts the script, and removes its container whatever happens. */
+export async function withProbedRun<T>(
+  session: Session,
+  { job, spec, image, liveMounts }: Prepared,
+  settings: ProbeSettings & { seconds: number },
+  use: (run: ProbedRun) => Promise<T>,
+): Promise<T> {
+  const { runtime } = session;
+  const run = `measure-${randomBytes(3).toString('hex')}`;
+  const held = new HeldSignals(session.signals);
+  let [started, safe]: [Instance?, SafeMounts?] = [];
+  try {
+    if (!liveMounts) safe = await safeMounts(session, containerName(session.project, job.name, run), spec, job);
+    report(session, ...(safe?.findings ?? []));
+    const launched = await launch(session, {
+      ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true },
+      trial: { seconds: settings.seconds, mayWrite: liveMounts },
+      spec: { ...spec, mounts: (safe ?? spec).mounts, env: probeEnv(spec, image) },
+      settings: () => ({ remove: 'agreed' }),
+      ...probeStartup(session.templates, settings, job.guard),
+    });
+    const { instance } = launched.run;
+    started = instance;
+    if (isCluster(runtime.kind)) {
+      await waitInQueue(session, instance, { deliver: launched.deliver, isDetached: false, pending: held.pending });
+      held.throwIfSignalled('the job was taken out of the queue');
+    }
+    const output = listenTo(session, launched.output);
+    return await use({
+      instance,
+      look: lookerAt(session, instance, held),
+      async finish({ oomKilled }, failed) {
+        await instance.kill();
+        if (isCluster(runtime.kind)) await instance.waitForExit(runtime.timeoutSeconds);
+        const { tail, clues } = await output.finish();
+        const causes = diagnose(clues, { oomKilled, platform: runtime.host.platform });
+        if (failed) session.emit({ type: 'script_failed', tail, causes });
+        return { writes: writesFindings((await safe?.written()) ?? []) };
+      },
+    });
+  } finally {
+    await Promise.resolve(started?.remove({ force: true }))
+      .then(() => safe?.remove())
+      .finally(held.release);
+  }
+}
+
+function lookerAt(session: Session, instance: Instance, held: HeldSignals): ProbedRun['look'] {
+  let reports = reportsOf(new Map());
+  return async (seconds) => {
+    await session.clock.sleep(seconds);
+    held.throwIfSignalled('the script was stopped and its container removed');
+    const state = await instance.state();
+    if (!state) throw failure('removed', "something else removed the script's container", '', EXIT.engine);
+    // A report can be replaced in the middle of being read; the next turn gets it.
+    const files = await instance.readFolder(REPORTS_FOLDER).catch(ignoreRuntimeError);
+    const hadFailed = reports.failure;
+    if (files) reports = reportsOf(files);
+    if (reports.failure && !hadFailed)
+      report(session, warning('probe', `the probe failed (${reports.failure}), so it may see no DataLoader`, ''));
+    return { reports, state };
+  };
+}
+
+function writesFindings(paths: string[]): Finding[] {
+  const files = paths.filter((path) => !path.includes('/__pycache__/'));
+  const more = files.length > MOST_FILES_NAMED ? `, and ${plural(files.length - MOST_FILES_NAMED, 'more file')}` : '';
+  const message = `the script wrote ${files.slice(0, MOST_FILES_NAMED).join(', ')}${more}. The real files did not change`;
+  return files.length > 0 ? [info('writes_dropped', message, '')] : [];
+}
+
+/** The job with limits that no loader is likely to meet, and no ports to take from a run that is in progress. */
+function withGenerousLimits(job: Job, { memory = 16 * GiB }: Host): Job {
+  const shm = roundUp(Math.max(GiB, memory * 0.75), MiB);
+  // On a cluster, a known model_memory would bring a memory limit.
+  return {
+    ...job,
+    model_memory: undefined,
+    ports: [],
+    ipc: 'private',
+    limits: { shm, nofile: 524_288, memlock: job.limits.memlock },
+  };
+}
+
+function listenTo(session: Session, output: LogReader): { finish(): Promise<{ tail: string; clues: LogClue[] }> } {
+  const [scanner, stop] = [new LogScanner(), new AbortController()];
+  let tail = Buffer.alloc(0);
+  const sink: Sink = (_, data, time) => {
+    scanner.write(data, time);
+    tail = Buffer.concat([tail, data]).subarray(-4 * KiB);
+    return void session.emit({ type: 'script_output', data });
+  };
+  const followed = output.read(sink, { follow: true, signal: stop.signal }).catch(ignoreRuntimeError);
+  return {
+    async finish() {
+      stop.abort();
+      await followed;
+      await output.read(sink).catch(ignoreRuntimeError);
+      return { tail: tail.toString(), clues: scanner.clues() };
+    },
+  };
+}
+
+/** Warns of a live run, and removes what an earlier measure left when it was killed. */
+async function checkOtherRuns(session: Session): Promise<void> {
+  const { runs } = await listRuns(session);
+  for (const run of runs) if (isMeasureRun(run) && run.status === 'exited') await run.instance.remove();
+  const live = runs.filter((run) => run.status === 'running' && !isMeasureRun(run)).map(({ run }) => run);
+  if (live.length === 0) return;
+  const message = `${listOf(live)} of this project ${live.length > 1 ? 'are' : 'is'} running, and the measurement will compete for RAM and GPU memory`;
+  report(session, warning('live_run', message, 'it starts in 5 seconds; Ctrl-C cancels it'));
+  await session.clock.sleep(5);
+}

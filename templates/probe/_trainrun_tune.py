@@ -1,0 +1,179 @@
+"""Feeds the script's loop from copies of its loader, with the settings that `trainrun tune` orders.
+
+The script's own loader is not changed. Its epoch does not end, so the trials share one start of the script.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import multiprocessing.process
+import os
+import sys
+import time
+import warnings
+from typing import TYPE_CHECKING, Any, Iterator
+
+from _trainrun_trial import Order, Trial
+
+if TYPE_CHECKING:
+    from _trainrun_loader import Loader
+    from _trainrun_rank import Rank
+
+# By then the probe knows what a batch holds, and a framework's trial run of validation is over.
+FIRST_BATCHES = 4
+LOOK_SECONDS = 0.05
+
+
+class FreshIndices:
+    """Each trial goes on where the last one stopped, so none finds its files cached until the data runs out."""
+
+    def __init__(self, iterator: Any) -> None:
+        self.sampler, self.indices = iterator._index_sampler, iterator._sampler_iter
+        self.has_repeated = False
+
+    def __iter__(self) -> Iterator[Any]:
+        while True:
+            # Not `yield from`, which would close the sampler's generator with this one.
+            for index in self.indices:  # noqa: UP028
+                yield index
+            self.indices, self.has_repeated = iter(self.sampler), True
+            yield next(self.indices)
+
+
+class Tuner:
+    def __init__(self, home: str, rank: Rank, module: Any) -> None:
+        self.home, self.rank, self.module = home, rank, module
+        with open(f"{home}/tune") as file:
+            self.wanted = tuple(map(int, file.read().split()))
+        self.record: Loader | None = None
+        self.trial: Trial | None = None
+        self.looked_at = 0.0
+        self.served: Any = None
+        self.served_at = 0
+        self.starts = 0
+        self.stock_start = self.guarded_start = multiprocessing.process.BaseProcess.start
+
+    def serves(self, iterator: Any) -> bool:
+        record = self.rank.records.get(iterator)
+        if record is None:
+            return False
+        if self.record is None and self._is_wanted(record):
+            self._take_over(record, iterator)
+        return self.record is not None and record.kind == self.record.kind
+
+    def _is_wanted(self, record: Loader) -> bool:
+        """The one with the wanted batch size and workers, or else the one that trains."""
+        if record.batches < FIRST_BATCHES:
+            return False
+        if self.wanted:
+            return record.kind[1:] == self.wanted
+        others = [other for other in self.rank.loaders if other.kind != record.kind]
+        if not record.arguments["shuffled"] and any(other.arguments["shuffled"] for other in others):
+            return False
+        return not others or sys.modules["torch"].is_grad_enabled()
+
+    def _take_over(self, record: Loader, iterator: Any) -> None:
+        self.record, self.loader = record, iterator._trainrun_loader
+        self.is_stream = iterator._dataset_kind != 0
+        self.indices = FreshIndices(iterator)
+        self.results: list[dict[str, Any]] = []
+        self.own = Order(0, record.arguments["num_workers"], record.arguments["prefetch_factor"], 0)
+        record.facts["tuning"] = {"cores": _cores(), "stream": self.is_stream, "trials": self.results}
+        self.rank.write()
+
+    def next_batch(self, iterator: Any) -> Any:
+        # A framework that counts its batches ends the epoch anyway. What it does then is no step.
+        is_gap = (
+            self.served != (id(iterator), self.record and self.record.epochs)
+            or self.rank.batches > self.served_at + FIRST_BATCHES
+        )
+        self.served, self.served_at = (id(iterator), self.record and self.record.epochs), self.rank.batches
+        if is_gap and iterator._num_workers and not iterator._persistent_workers:
+            iterator._shutdown_workers()
+        order = self._new_order()
+        try:
+            return self._next_of(self._begin(order) if order else self.trial, is_gap)
+        except Exception as fault:
+            failed = order or (self.trial and self.trial.order)
+            if not failed or failed[1:] == self.own[1:]:
+                raise
+            self._note({"number": failed.number, "error": type(fault).__name__})
+            trial = self._begin(self.own._replace(number=failed.number))
+            trial.is_over = True
+            return self._next_of(trial, is_gap)
+
+    def _next_of(self, trial: Any, is_gap: bool) -> Any:
+        try:
+            batch, result = trial.next_batch(is_gap)
+        except StopIteration:
+            trial.iterator = self._iterator_for(trial.order)
+            batch, result = trial.next_batch(is_gap)
+        if result:
+            reread = self.starts > 1 if self.is_stream else self.indices.has_repeated
+            self._note({"number": trial.order.number, "timing": {**result, "reread": reread}})
+        return batch
+
+    def _note(self, result: dict[str, Any]) -> None:
+        self.results.append(result)
+        self.rank.write()
+
+    def _new_order(self) -> Order | None:
+        if self.trial and time.monotonic() - self.looked_at < LOOK_SECONDS:
+            return None
+        self.looked_at = time.monotonic()
+        order = None if self.trial else self.own
+        with contextlib.suppress(OSError, TypeError, ValueError), open(f"{self.home}/reports/order") as file:
+            order = Order(*map(int, file.read().split()))
+        return order if order and (not self.trial or order.number > self.trial.order.number) else None
+
+    def _begin(self, order: Order) -> Trial:
+        if self.trial and hasattr(self.trial.iterator, "_shutdown_workers"):
+            with contextlib.suppress(Exception):
+                self.trial.iterator._shutdown_workers()
+        self.trial = Trial(order, self._iterator_for(order), f"{self.home}/work")
+        return self.trial
+
+    def _iterator_for(self, order: Order) -> Any:
+        # Of PyTorch's own class, so that none of a subclass's code runs for it.
+        copy = object.__new__(self.module.DataLoader)
+        settings = {"num_workers": order.workers, "prefetch_factor": order.prefetch, "persistent_workers": False}
+        copy.__dict__.update(self.loader.__dict__, **settings, timeout=0, _iterator=None, _trainrun_trial=True)
+        if not self.is_stream:
+            copy.__dict__["batch_sampler" if copy._auto_collation else "sampler"] = self.indices
+        self.starts += 1
+        with self._guard(bool(order.guard)), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return copy._get_iterator()
+
+    @contextlib.contextmanager
+    def _guard(self, is_on: bool) -> Iterator[None]:
+        """The guard acts as a worker starts, so it can be on for one trial alone."""
+        process: Any = multiprocessing.process.BaseProcess
+        if not is_on:
+            yield
+            return
+        if "trainrun_guard" not in sys.modules:
+            sys.path.append(f"{self.home}/guard")
+            importlib.import_module("trainrun_guard")
+            self.guarded_start = process.start
+        process.start = self.guarded_start
+        try:
+            yield
+        finally:
+            process.start = self.stock_start
+
+
+def _cores() -> float:
+    """Those that it may run on, or its quota."""
+    cores = float(len(os.sched_getaffinity(0)))
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = (int(word) for name in names for word in _text_of(f"/sys/fs/cgroup/{name}").split())
+            cores = min(cores, quota / period) if quota > 0 else cores
+    return cores
+
+
+def _text_of(path: str) -> str:
+    with open(path) as file:
+        return file.read()
