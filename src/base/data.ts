@@ -25,7 +25,7 @@ export class Append {
   constructor(readonly items: unknown[]) {}
 }
 
-/** Applies a patch to plain data. `undefined` leaves a key alone. yaml-edit.ts applies the same patch to a file's text. */
+/** Applies a patch to plain data. `undefined` leaves a key alone. yaml/edit.ts applies the same patch to a file's text. */
 export function patched(base: unknown, patch: unknown): unknown {
   if (patch instanceof Replace) return patched(undefined, patch.value);
   if (patch instanceof Append) return [...(Array.isArray(base) ? base : []), ...patch.items];

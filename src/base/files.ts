@@ -46,3 +46,13 @@ export function fileFailure(verb: 'read' | 'write', path: string, caught: unknow
   const [cause, fix] = CAUSES[errorCode(caught) ?? ''] ?? [messageOf(caught), 'check the path and try again'];
   return failure('file', `cannot ${verb} ${path}: ${cause}`, fix);
 }
+
+/** For a call to the file system whose failure, of any kind, only means that there is nothing to be had. */
+export function unlessRefused<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch (caught) {
+    if (errorCode(caught)) return undefined;
+    throw caught;
+  }
+}

@@ -152,4 +152,12 @@ type MeasureCode =
   | 'numpy'
   | 'loader_waits';
 
-type TuneCode = 'cannot_tune' | 'bottleneck' | 'trial_failed' | 'randomness' | 'cached' | 'limited' | 'tuned_one_node';
+type TuneCode =
+  | 'cannot_tune'
+  | 'bottleneck'
+  | 'trial_failed'
+  | 'randomness'
+  | 'short_epochs'
+  | 'cached'
+  | 'limited'
+  | 'tuned_one_node';

@@ -1,6 +1,6 @@
 import { closeSync, type Dirent, openSync, readdirSync, readSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode } from '../base/finding.js';
+import { unlessRefused } from '../base/files.js';
 import { IgnoreRules } from '../base/git-ignore.js';
 import { mayDescribeContainer } from './format.js';
 
@@ -59,13 +59,4 @@ function isShellScript(path: string): boolean {
     }
   });
   return /^#!.*\b(ba|z|da)?sh\b/.test(head.toString('latin1'));
-}
-
-function unlessRefused<T>(call: () => T): T | undefined {
-  try {
-    return call();
-  } catch (caught) {
-    if (errorCode(caught)) return undefined;
-    throw caught;
-  }
 }

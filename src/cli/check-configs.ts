@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from 'node:path';
 import { type Finding, TrainrunError } from '../base/finding.js';
 import type { Config } from '../check/audit.js';
 import { findConfig, type LoadedJob } from '../config/draft.js';
-import { DEFAULT_FILE } from '../config/job.js';
+import { CONFIG_FILES } from '../config/job.js';
 import { plan } from '../sizing/plan.js';
 import type { CommonOptions, Context } from './context.js';
 import { loadJobIfAny, shown } from './load-job.js';
@@ -28,8 +28,7 @@ export class Configs {
 
   /** Reads the configs among some files, and returns the others. */
   without(paths: string[]): string[] {
-    const isConfig = (path: string): boolean =>
-      path === this.main?.path || [DEFAULT_FILE, 'trainrun.yml'].includes(basename(path));
+    const isConfig = (path: string): boolean => path === this.main?.path || CONFIG_FILES.includes(basename(path));
     if (!this.options.file) for (const path of paths.filter(isConfig)) this.at(path);
     return paths.filter((path) => !isConfig(path));
   }

@@ -5,7 +5,7 @@ import { systemClock } from '../base/clock.js';
 import { EXIT, failure, TrainrunError } from '../base/finding.js';
 import { stateFolder } from '../base/state.js';
 import { suggest } from '../base/words.js';
-import { findConfig } from '../config/draft.js';
+import { findConfig, provisionalJob } from '../config/draft.js';
 import { type Job, RUNTIMES, type RuntimeName } from '../config/job.js';
 import type { RecordStore } from '../record/store.js';
 import { FolderStore } from '../record/store.js';
@@ -16,7 +16,7 @@ import type { Signals } from '../run/signals.js';
 import { SIGNALS } from '../run/signals.js';
 import { plan } from '../sizing/plan.js';
 import type { CommonOptions, Context, EngineOptions } from './context.js';
-import { loadJobIfAny } from './load-job.js';
+import { loadDraft, loadJobIfAny } from './load-job.js';
 import { eventRenderer } from './output/events.js';
 
 /** Reaches the runtime, and gives run/ the real clock, signals and terminal. Default job: the config's, if it can be read. */
@@ -30,12 +30,12 @@ export async function openSession(
   process.on('SIGINT', () => process.listenerCount('SIGINT') === 1 && process.exit(EXIT.cancelled));
   const project = projectHere(context, options, job);
   const { connectRuntime } = await import('../runtime/connect.js');
-  const home = homedir();
+  const [home, placed] = [homedir(), job ?? unfinishedJob(context, options)];
   return {
     runtime: await connectRuntime(
-      runtimeChosen(options, job),
+      runtimeChosen(options, placed),
       { env, home, platform: process.platform, context: options.context, host: options.host },
-      job,
+      placed,
     ),
     project,
     records: recordsOf(context, project),
@@ -83,10 +83,21 @@ export function recordsOf({ env }: Context, { id, folderId }: Project): RecordSt
 
 /** A run can be reached even while its config is broken. */
 function readableJob(context: Context, { file }: CommonOptions): Job | undefined {
-  try {
+  return unlessBroken(() => {
     const job = loadJobIfAny(context, { file })?.job;
     if (job) plan(job);
     return job;
+  });
+}
+
+/** A config that has no loaders yet still says where its jobs run. */
+function unfinishedJob(context: Context, { file }: CommonOptions): Job | undefined {
+  return unlessBroken(() => provisionalJob(loadDraft(context, { file })));
+}
+
+function unlessBroken(read: () => Job | undefined): Job | undefined {
+  try {
+    return read();
   } catch (caught) {
     if (caught instanceof TrainrunError) return undefined;
     throw caught;

@@ -4,7 +4,7 @@ import type { Data } from '../base/data.js';
 import { isData, unlessEmpty } from '../base/data.js';
 import type { SavedText } from '../base/encoding.js';
 import type { Job } from './job.js';
-import { DEFAULT_FILE } from './job.js';
+import { CONFIG_FILES, DEFAULT_FILE } from './job.js';
 import type { ConfigFile, Override } from './parse.js';
 import { configData, jobOf } from './parse.js';
 /** The config and the flags, read and not yet validated. */
@@ -24,7 +24,7 @@ export type LoadedJob = Draft & { job: Job };
 export function findConfig(cwd: string, file: string | undefined): string {
   if (file) return resolve(cwd, file);
   for (let folder = cwd; ; folder = dirname(folder)) {
-    const found = [DEFAULT_FILE, 'trainrun.yml'].map((name) => join(folder, name)).find((path) => existsSync(path));
+    const found = CONFIG_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
     if (found || folder === dirname(folder)) return found ?? join(cwd, DEFAULT_FILE);
   }
 }

@@ -187,6 +187,7 @@ export function isCluster(platform: string | undefined): platform is 'kubernetes
 }
 
 export const DEFAULT_FILE = 'trainrun.yaml';
+export const CONFIG_FILES = [DEFAULT_FILE, 'trainrun.yml'];
 
 /** The kernel's default fs.nr_open: no hard limit can be set above it. */
 export const MOST_OPEN_FILES = 1_048_576;

@@ -41,8 +41,9 @@ export function looksSecret(name: string, value: string): boolean {
 const SHORTEST_HIDDEN = 6;
 
 /** A line of a job's output without the values of its environment, or anything else that has the shape of a secret. */
-export function withoutSecrets(text: string, env: Record<string, string>): string {
-  const hidden = Object.entries(env)
+export function withoutSecrets(text: string, ...envs: Record<string, string>[]): string {
+  const hidden = envs
+    .flatMap((env) => Object.entries(env))
     .filter(([name, value]) => value.length >= SHORTEST_HIDDEN || (value.length >= 3 && looksSecret(name, value)))
     .sort(([, a], [, b]) => b.length - a.length);
   return hidden
@@ -70,6 +71,12 @@ function withoutCutValue(text: string, name: string, value: string): string {
 /** Lines of a config, a Compose file or a script, without the value of any setting that looks secret. */
 export function hideSecrets(text: string): string {
   return text
+    .replace(/^([-+ ]* value: )(.+)/gm, (whole, key, value, at) => {
+      // In a pod's env, the name has the line before, which a diff may have cut off.
+      const before = text.slice(Math.max(0, at - 200), at);
+      const name = /name: ["']?(\w+)["']?\r?\n$/.exec(before)?.[1] ?? (/@@\n$/.test(before) ? 'SECRET' : '');
+      return looksSecret(name, value.replace(/^["']|["']$/g, '')) ? `${key}(hidden)` : whole;
+    })
     .replace(
       /\b(\w+)(["']?(?:: +|=))("[^"\r\n]*"|'[^'\r\n]*'|[^\s,{}[\]$][^\r\n,}\]]*)/g,
       (whole, name, between, value) =>

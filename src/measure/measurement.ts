@@ -16,6 +16,7 @@ import type { Reports } from './report.js';
 import { ranksOf } from './report.js';
 import type { Climb } from './unexplained.js';
 import { unexplained } from './unexplained.js';
+
 export interface Observation {
   reports: Reports;
   /** The kernel's, over the whole container. */

@@ -18,7 +18,7 @@ export function nothingSeen(
   }
   if (!running && exitCode !== 0) {
     const message = `the script failed with exit code ${exitCode} before its first batch`;
-    return error('crashed', message, 'fix what its output shows, and measure again');
+    return error('crashed', message, 'fix what its output shows, and try again');
   }
   if (running && processes.length > 0) {
     const message = `a DataLoader was built, but no batch came in ${formatDuration(seconds)}`;

@@ -71,6 +71,8 @@ const loader = v.object({
     v.object({
       cores: v.pipe(seconds, v.gtValue(0)),
       stream: v.boolean(),
+      /** The script has the guard already. */
+      guarded: v.boolean(),
       trials: v.array(v.object({ number: amount, timing: v.optional(timing), error: v.optional(v.string()) })),
     }),
   ),

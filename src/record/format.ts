@@ -14,7 +14,7 @@ import { EVENT_TYPES, emptyRecord } from './record.js';
  * A record on the disk: a JSON value on each line, so that a cut or damaged file loses only those lines. What matters
  * most comes first, and the last line says that the file is whole. docs/records.md describes it.
  */
-export const RECORD_VERSION = 1;
+const RECORD_VERSION = 1;
 
 const number = v.pipe(v.number(), v.finite());
 /** Beyond this, a Date cannot be made. */

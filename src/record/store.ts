@@ -22,8 +22,8 @@ export interface RecordStore {
 }
 
 /** A record goes when it is older than so many days and is not among the newest so many. */
-export const KEPT_DAYS = 90;
-export const KEPT_RUNS = 100;
+const KEPT_DAYS = 90;
+const KEPT_RUNS = 100;
 
 const FILE = /^(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)(\d{3})-([\w-]+)\.jsonl$/;
 

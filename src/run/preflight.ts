@@ -122,7 +122,7 @@ export function neighbourFindings({ runtime, project }: Session, { runs, others 
       warning(
         'maybe_running',
         `Compose runs ${name} from ${compose?.files[0]}, which is no longer there. If this folder was moved from there, the job now runs twice`,
-        `if so, stop one: trainrun down, or docker stop ${name}`,
+        `if so, stop one: trainrun down, or stop the container ${name}`,
       ),
     ),
   ];

@@ -18,7 +18,7 @@ export const ORDER_FILE = `${REPORTS_FOLDER}/order`;
 
 export interface ProbeSettings {
   shortens: boolean;
-  /** `loader` is the wanted one's batch size and workers, or empty for the one that trains. */
+  /** `loader` is the wanted one's batch size, or empty for the one that trains. */
   tuning?: { loader: string; firstOrder: string };
 }
 

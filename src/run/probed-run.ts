@@ -58,7 +58,7 @@ export async function prepareProbedRun(
 export async function withProbedRun<T>(
   session: Session,
   { job, spec, image, liveMounts }: Prepared,
-  settings: ProbeSettings & { seconds: number },
+  settings: ProbeSettings & { seconds: number; cpus?: number },
   use: (run: ProbedRun) => Promise<T>,
 ): Promise<T> {
   const { runtime } = session;
@@ -70,7 +70,7 @@ export async function withProbedRun<T>(
     report(session, ...(safe?.findings ?? []));
     const launched = await launch(session, {
       ...{ job, run, held, input: 'none', force: true, surveyFirst: false, provisional: true },
-      trial: { seconds: settings.seconds, mayWrite: liveMounts },
+      trial: { seconds: settings.seconds, mayWrite: liveMounts, cpus: settings.cpus },
       spec: { ...spec, mounts: (safe ?? spec).mounts, env: probeEnv(spec, image) },
       settings: () => ({ remove: 'agreed' }),
       ...probeStartup(session.templates, settings, job.guard),

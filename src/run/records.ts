@@ -1,6 +1,5 @@
 import { TrainrunError, warning } from '../base/finding.js';
 import { isCluster } from '../config/job.js';
-import { withoutSecrets } from '../config/secrets.js';
 import { LogScanner } from '../diagnose/scanner.js';
 import { recordedPlan } from '../record/correction.js';
 import { parseHeader } from '../record/format.js';
@@ -13,7 +12,7 @@ import { onHost } from '../sizing/plan.js';
 import type { RecordingLine } from '../watch/recording.js';
 import { RECORDER_LABELS } from './labels.js';
 import { collect, recorderName, startRecorder, whyNotSeen } from './recorder.js';
-import { hiddenValues, removeRun } from './remove.js';
+import { removeRun, secretsHider } from './remove.js';
 import type { Listing, Run } from './runs.js';
 import { listRuns } from './runs.js';
 import type { Session } from './session.js';
@@ -57,8 +56,14 @@ export async function syncRecords(session: Session): Promise<SyncedListing> {
       const record = state && (await updateRecord(session, run, state, listing.recorders))?.record;
       if (record) records.set(run.id, record);
       if (run.remove !== 'at-end' || !record?.exit) return state ? run : [];
-      await removeRun(session, run).catch(ignoreRuntimeError);
-      return [];
+      return removeRun(session, run).then(
+        () => [],
+        (caught) => {
+          if (!(caught instanceof TrainrunError)) throw caught;
+          // Its log could not be saved, so it stays.
+          return isRuntimeError(caught) ? [] : run;
+        },
+      );
     }),
   );
   await closeVanished(session, listing);
@@ -122,8 +127,14 @@ export async function updateRecord(
 /** Adds to a run's record something that trainrun did or saw. */
 export function noteEvent(session: Session, run: Run, state: InstanceState, event: Omit<RecordedEvent, 'time'>): void {
   const header = headerOf(session, run, state);
-  const record = header && (session.records.load(recordId(header)) ?? emptyRecord(header, state.requested));
-  if (record) saveRecord(session, { ...record, events: [...record.events, { ...event, time: session.clock.now() }] });
+  if (!header) return;
+  try {
+    const record = session.records.load(recordId(header)) ?? emptyRecord(header, state.requested);
+    saveRecord(session, { ...record, events: [...record.events, { ...event, time: session.clock.now() }] });
+  } catch (caught) {
+    // A record that cannot be read must not keep a job from being stopped.
+    if (!(caught instanceof TrainrunError)) throw caught;
+  }
 }
 
 /** The config's word wins over the one that the job started with, so that it can still be changed. */
@@ -155,16 +166,16 @@ export async function evidenceOf(
     if (!isRuntimeError(caught) || caught.kind === 'unreachable') throw caught;
     return undefined;
   }
-  const hidden = hiddenValues(session, state);
+  const hide = secretsHider(session, state);
   const clues = scanner.clues().map((clue) => ({
     ...clue,
-    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text, hidden) })),
+    evidence: clue.evidence.map(({ line, text }) => ({ line, text: hide(text) })),
   }));
   return { clues, progress: scanner.progress() };
 }
 
 /** A record that cannot be saved must not cost the run anything. */
-export function saveRecord(session: Session, record: RunRecord): RunRecord | undefined {
+function saveRecord(session: Session, record: RunRecord): RunRecord | undefined {
   try {
     return session.records.save(record);
   } catch (caught) {

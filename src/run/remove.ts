@@ -22,13 +22,14 @@ export async function removeRun(session: Session, { instance, run }: Run, keepLo
       return undefined;
     });
     const id = recordId({ containerId: state.id, startedAt: state.startedAt });
-    const path = session.records.saveLog(id, withoutSecrets(end.toString(), hiddenValues(session, state)));
+    const path = session.records.saveLog(id, secretsHider(session, state)(end.toString()));
     report(session, info('log_saved', `the log of ${run} is saved as ${path}`, ''));
   }
   await instance.remove();
 }
 
-/** A cluster does not give a job's variables back, so those that the config has are added. */
-export function hiddenValues(session: Session, { env }: InstanceState): Record<string, string> {
-  return isCluster(session.runtime.kind) ? { ...privateValues(session), ...env } : env;
+/** A cluster does not give a job's variables back, so all that they may have been is hidden. */
+export function secretsHider(session: Session, { env }: InstanceState): (text: string) => string {
+  const more = isCluster(session.runtime.kind) ? [privateValues(session), session.secrets ?? {}] : [];
+  return (text) => withoutSecrets(text, env, ...more);
 }

@@ -9,7 +9,8 @@ import type { Runtime, Waiting, WrittenFiles } from '../runtime/runtime.js';
 import type { LimitsInForce } from '../watch/recording.js';
 import type { Project } from './project.js';
 import type { Signals } from './signals.js';
-/** All that run/ is given. It prints nothing, and reaches the world only through these. */
+
+/** All that run/ is given. It prints nothing. */
 export interface Session {
   runtime: Runtime;
   project: Project;
@@ -22,6 +23,8 @@ export interface Session {
   /** The user's environment and home, for the spec. */
   variables: Variables;
   home: string;
+  /** Variables that were given on the command line, and must not be saved. */
+  secrets?: Record<string, string>;
 }
 
 export type RunEvent =

@@ -2,17 +2,15 @@ import { EXIT, type Finding, failure, info, TrainrunError, warning } from '../ba
 import { formatDuration } from '../base/units.js';
 import { suggest } from '../base/words.js';
 import { type Draft, draftData, provisionalJob } from '../config/draft.js';
-import { type Job, WATCHED } from '../config/job.js';
-import { jobOf } from '../config/parse.js';
-import { measurementOf } from '../measure/measurement.js';
-import type { LoaderReport, Reports } from '../measure/report.js';
+import type { Job } from '../config/job.js';
+import { type LoaderReport, type Reports, ranksOf } from '../measure/report.js';
 import { ignoreRuntimeError } from '../runtime/errors.js';
 import type { InstanceState } from '../runtime/runtime.js';
 import { cannotTune } from '../tune/cannot-tune.js';
-import { ceilingsOf, needsWith } from '../tune/needs.js';
-import { type Outcome, outcomeOf, type Tuned } from '../tune/outcome.js';
+import { type Outcome, outcomeOf } from '../tune/outcome.js';
 import { nextTrial } from '../tune/search.js';
 import { ofRanks, type Settings, type Trial, waitShareOf } from '../tune/trials.js';
+import { type Tuned, tunedOf } from '../tune/tuned.js';
 import { ORDER_FILE } from './probe.js';
 import { type ProbedRun, prepareProbedRun, withProbedRun } from './probed-run.js';
 import type { Session } from './session.js';
@@ -25,6 +23,10 @@ export interface TuneOptions {
 }
 
 const USUAL_SECONDS = 900;
+/** Unless a time is given, a script that builds no DataLoader in this long is taken to have none. */
+const LOADER_SECONDS = 120;
+/** Slurm gives a job only the cores that it asks for, and more workers than the script's own need more. */
+const CPUS_FOR_A_RANK = 8;
 const POLL_SECONDS = 0.3;
 /** A script that ends before the trials do is started again. */
 const MOST_STARTS = 8;
@@ -36,9 +38,14 @@ export async function tuneJob(session: Session, draft: Draft, options: TuneOptio
   const described = provisionalJob(draft);
   const loader = selectorOf(draft, described, options.loader);
   const prepared = await prepareProbedRun(session, { ...described, nodes: 1 }, draft.secrets, options.liveMounts);
-  const tuning = new Tuning(session, draft, options.seconds ?? USUAL_SECONDS);
+  const tuning = new Tuning(session, draft, options.seconds);
   for (let start = 0; start < MOST_STARTS && !tuning.isOver; start++) {
-    const settings = { seconds: tuning.seconds, shortens: true, tuning: { loader, firstOrder: tuning.order } };
+    const settings = {
+      seconds: tuning.seconds,
+      cpus: CPUS_FOR_A_RANK * described.ranks,
+      shortens: true,
+      tuning: { loader, firstOrder: tuning.order },
+    };
     await withProbedRun(session, prepared, settings, (run) => tuning.follow(run, start > 0));
   }
   const outcome = tuning.outcome();
@@ -46,12 +53,13 @@ export async function tuneJob(session: Session, draft: Draft, options: TuneOptio
   return { ...outcome, findings: [...outcome.findings, ...(described.nodes > 1 ? [oneNode] : [])] };
 }
 
-/** The probe knows a loader by its batch size and its workers. */
+/** The probe knows the loader that trains, and any other by its batch size. */
 function selectorOf(draft: Draft, { loaders }: Job, name: string | undefined): string {
-  if (name === undefined) return '';
   const known = draft.config && draftData(draft).loaders ? loaders : [];
+  if (name === undefined || name === (known.find((one) => one.name === 'train') ?? known[0] ?? loaders[0])?.name)
+    return '';
   const loader = known.find((one) => one.name === name);
-  if (loader) return `${loader.batch_size} ${loader.num_workers}`;
+  if (loader) return String(loader.batch_size);
   const fix =
     known.length > 0
       ? suggest(
@@ -64,6 +72,8 @@ function selectorOf(draft: Draft, { loaders }: Job, name: string | undefined): s
 
 class Tuning {
   isOver = false;
+  readonly seconds: number;
+  private readonly loaderSeconds: number;
   private readonly trials: Trial[] = [];
   private notes: Finding[] = [];
   private tuned: Tuned | undefined;
@@ -75,8 +85,11 @@ class Tuning {
   constructor(
     private readonly session: Session,
     private readonly draft: Draft,
-    readonly seconds: number,
-  ) {}
+    seconds: number | undefined,
+  ) {
+    this.seconds = seconds ?? USUAL_SECONDS;
+    this.loaderSeconds = seconds ?? LOADER_SECONDS;
+  }
 
   /** As the probe reads it. */
   get order(): string {
@@ -88,22 +101,22 @@ class Tuning {
   async follow(run: ProbedRun, isRestart: boolean): Promise<void> {
     const { clock } = this.session;
     const [start, before] = [clock.now(), this.trials.length];
-    for (let orderedAt: number | undefined; ; ) {
+    let orderedAt: number | undefined;
+    for (let isUnsent = false; ; ) {
       const { reports, state } = await run.look(POLL_SECONDS);
-      const loaders = reports.processes.flatMap((one) => one.loaders.filter(({ tuning }) => tuning));
-      const ranks = Math.max(1, ...reports.processes.map((one) => one.local_ranks ?? one.world ?? 1));
-      if (loaders[0] && loaders.length >= ranks) {
-        this.tuned ??= this.describe(reports, loaders[0], loaders.length);
-        orderedAt ??= clock.now();
-      }
+      const loaders = this.loadersIn(reports);
+      if (loaders.length > 0) orderedAt ??= clock.now();
       const waited = orderedAt === undefined ? 0 : (clock.now() - orderedAt) / 1000;
-      if (this.tuned && orderedAt !== undefined && this.take(loaders, isRestart)) {
-        if (this.trials.length === 1) this.patienceSeconds = 60 + PATIENCE * waited;
+      const isTaken = this.take(loaders, isRestart);
+      if (isTaken && this.trials.length === 1) this.patienceSeconds = 60 + PATIENCE * waited;
+      if ((isTaken || isUnsent) && !this.isOver && state.running) {
         orderedAt = clock.now();
-        if (!this.isOver && state.running) await run.instance.putFile(ORDER_FILE, this.order).catch(ignoreRuntimeError);
-        if (!this.isOver && state.running) continue;
+        isUnsent = !(await run.instance.putFile(ORDER_FILE, this.order).then(() => true, ignoreRuntimeError));
+        if (isTaken) continue;
       }
-      const isLate = this.spentSeconds + (clock.now() - start) / 1000 > this.seconds;
+      const seconds = this.spentSeconds + (clock.now() - start) / 1000;
+      const limit = reports.processes.length === 0 && !isRestart ? this.loaderSeconds : this.seconds;
+      const isLate = seconds > limit;
       if (state.running && !this.isOver && !isLate && waited < this.patienceSeconds) continue;
 
       this.spentSeconds += (clock.now() - start) / 1000;
@@ -111,7 +124,7 @@ class Tuning {
       const { writes } = await run.finish(state, this.trials.length === 0 && (crashed || !reports.sawPython));
       this.notes = [...this.notes.filter(({ code }) => code !== 'writes_dropped'), ...writes];
       if (this.trials.length === 0)
-        throw new TrainrunError([cannotTune(reports, state, this.seconds), ...writes], EXIT.finding);
+        throw new TrainrunError([cannotTune(reports, state, limit), ...writes], EXIT.finding);
       if (!this.isOver) this.interrupted(state, isLate, this.trials.length === before);
       return;
     }
@@ -125,6 +138,27 @@ class Tuning {
       'give it more epochs or steps',
     );
     return { ...outcome, findings: [...outcome.findings, ...this.notes, ...(this.isOver ? [] : [unfinished])] };
+  }
+
+  /** The tuned loader in each rank; none until all have it. accelerate may let only the first rank load. */
+  private loadersIn(reports: Reports): LoaderReport[] {
+    const loaders = reports.processes.flatMap((one) => one.loaders.filter(({ tuning }) => tuning));
+    const [first] = loaders;
+    const ranks = first?.tuning?.trials.length
+      ? ranksOf(reports).length
+      : Math.max(1, ...reports.processes.map((one) => one.local_ranks ?? one.world ?? 1));
+    if (!first || loaders.length < ranks) return [];
+    if (!this.tuned) {
+      const { session, draft } = this;
+      this.tuned = tunedOf(draft, reports, first, loaders.length, session.runtime.host);
+      session.emit({
+        type: 'tuning',
+        loader: this.tuned.loader,
+        cores: first.tuning?.cores ?? 1,
+        ranks: loaders.length,
+      });
+    }
+    return loaders;
   }
 
   /** Whether every rank has finished the trial, or one has failed it. */
@@ -175,35 +209,5 @@ class Tuning {
         error:
           exitCode === 0 ? 'the script ended before it could be timed' : `the script failed with exit code ${exitCode}`,
       });
-  }
-
-  private describe(reports: Reports, report: LoaderReport, ranks: number): Tuned {
-    const { draft, session } = this;
-    const { patch, tuned: loader = 'train' } = measurementOf(draft, { reports, peaks: {}, ended: false });
-    const described = provisionalJob(draft);
-    // A config that describes this loader knows more than four batches have shown, such as what the loop keeps.
-    const isDescribed = described.loaders.some(
-      ({ name, batch_size, sample }) =>
-        name === loader && batch_size === report.batch_size && sample.some(({ bytes }) => bytes > 0),
-    );
-    const measured = jobOf(draft.config, [...draft.overrides, { origin: 'the measurement', patch }]);
-    const job = isDescribed
-      ? { ...described, model_memory: described.model_memory ?? measured.model_memory }
-      : measured;
-    const ceilings = ceilingsOf(job, session.runtime.host);
-    const needs: Tuned['needs'] = (settings) => needsWith(job, loader, settings);
-    session.emit({ type: 'tuning', loader, cores: report.tuning?.cores ?? 1, ranks });
-    return {
-      loader,
-      isStream: report.tuning?.stream ?? false,
-      current: { workers: report.num_workers, prefetch: report.prefetch_factor, guard: false },
-      cores: (report.tuning?.cores ?? 1) / ranks,
-      mayGuard: !job.guard,
-      needs,
-      fits(settings) {
-        const needed = needs(settings);
-        return WATCHED.every((name) => (needed[name] ?? 0) <= (ceilings[name] ?? Number.POSITIVE_INFINITY));
-      },
-    };
   }
 }

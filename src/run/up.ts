@@ -172,9 +172,20 @@ async function startAnew(
   const { run, output, input, deliver } = launched;
   const result = { run: run.run, container: run.name, findings: [...launched.findings, ...neighbours] };
   if (isCluster(session.runtime.kind)) {
-    const how = await waitInQueue(session, run.instance, { deliver, isDetached: !viewer, pending: held.pending });
+    let isDelivered = !deliver;
+    const delivering =
+      deliver &&
+      (async (): Promise<boolean> => {
+        isDelivered = await deliver();
+        return isDelivered;
+      });
+    const how = await waitInQueue(session, run.instance, {
+      deliver: delivering,
+      isDetached: !viewer,
+      pending: held.pending,
+    });
     // One that still lacks its files could never start.
-    if (how === 'SIGINT' || (deliver && how !== 'started' && how !== 'queued')) {
+    if (how === 'SIGINT' || (!isDelivered && how !== 'started' && how !== 'queued')) {
       await run.instance.remove({ force: true });
       throw failure('cancelled', 'cancelled; the job was taken out of the queue', '', exitCodeOf(how));
     }

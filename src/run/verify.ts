@@ -71,7 +71,7 @@ export async function verifyLaunch(
         '',
       ),
     );
-  return true;
+  return isVerified(findings);
 }
 
 /** A cluster is asked for less than an engine is. The rest is the node's, and need only cover the job. */

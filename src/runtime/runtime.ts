@@ -84,7 +84,7 @@ export interface Instance {
 
   /** Runs a script that sees the job, counts against none of its limits, and goes on without trainrun until the job ends. */
   startSidecar(request: SidecarRequest): Promise<Sidecar>;
-  /** The same, for as long as someone looks: its input closes on `signal`, or when trainrun ends. */
+  /** The same, for as long as someone looks: its input closes on `signal`, or when trainrun ends. In a pod that is not trainrun's, it runs in the job's own container. */
   observe(script: Script, sink: Sink, signal: AbortSignal): Promise<void>;
 }
 
@@ -181,7 +181,7 @@ export interface StartRequest {
   /** One of those folders, whose sitecustomize every Python of the job is to import. */
   pythonStartup?: string | undefined;
   /** For a measurement. It is killed if trainrun ends first, or failing that after so long. */
-  trial?: { seconds: number; mayWrite: boolean } | undefined;
+  trial?: { seconds: number; mayWrite: boolean; cpus?: number | undefined } | undefined;
   progress: StartProgress;
   /** The last moment at which throwing leaves nothing started. */
   beforeStart?(): void;

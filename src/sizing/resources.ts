@@ -63,7 +63,7 @@ export function dockerFlag(name: LimitName, value: number): string {
 
 /** How to give a job a limit, in the words of its platform. It follows "use". */
 export function limitWords(platform: Platform | undefined, name: LimitName, value: number): string {
-  const inScript = `ulimit -S${name === 'nofile' ? 'n' : name === 'pids' ? 'u' : 'l'} ${configValue(name, value)}`;
+  const inScript = `ulimit -S${name === 'nofile' ? 'n' : name === 'pids' ? 'u' : 'l'} ${name === 'memlock' && value > 0 ? Math.ceil(value / 1024) : configValue(name, value)}`;
   if (platform === 'slurm')
     return name === 'memory' || name === 'shm'
       ? `--mem=${slurmSize(value)}${name === 'shm' ? ' more, since /dev/shm counts against it' : ''}`

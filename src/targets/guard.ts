@@ -45,7 +45,7 @@ export function switchGuardOn(spec: ContainerSpec, findings: Finding[]): Contain
 }
 
 /** For a target that has no command to put a shell before. */
-export function guardPath({ env }: ContainerSpec, findings: Finding[]): string {
+function guardPath({ env }: ContainerSpec, findings: Finding[]): string {
   if (typeof env.PYTHONPATH === 'string') return [GUARD_FOLDER, env.PYTHONPATH].filter(Boolean).join(':');
   findings.push(
     warning(

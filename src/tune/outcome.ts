@@ -1,22 +1,21 @@
-import { error, type Finding, info, warning } from '../base/finding.js';
+import { error, type Finding, info } from '../base/finding.js';
 import { plural } from '../base/words.js';
-import type { Amounts } from '../config/job.js';
 import { GUARD_FIX } from '../sizing/guard.js';
-import { type Bottleneck, bottleneckOf, handoverShareOf, LITTLE_WAIT } from './model.js';
-import { bestOf, type Field, mostWorkers } from './search.js';
+import { caveats } from './caveats.js';
+import { type Bottleneck, bottleneckOf, handoverShareOf } from './model.js';
+import { bestOf } from './search.js';
 import {
   byLeanness,
-  comparable,
   fastestOf,
   isFaster,
   isSame,
   leanestOf,
   type Result,
   resultsOf,
-  type Settings,
   type Trial,
   waitShareOf,
 } from './trials.js';
+import type { Tuned } from './tuned.js';
 
 /** A setting, as `tune --json` gives it. */
 export interface Row {
@@ -44,12 +43,6 @@ export interface Outcome {
   bottleneck: Bottleneck | null;
   trials: Row[];
   findings: Finding[];
-}
-
-export interface Tuned extends Field {
-  loader: string;
-  isStream: boolean;
-  needs(settings: Settings): Amounts;
 }
 
 const WORDS: Record<Bottleneck, [what: string, fix: string]> = {
@@ -82,12 +75,12 @@ export function outcomeOf(trials: Trial[], tuned: Tuned): Outcome {
   };
   const findings = [
     best
-      ? info('bottleneck', verdict(current, best, limitOf), WORDS[limitOf(best)][1])
+      ? info('bottleneck', verdict(current, best, limitOf, tuned), WORDS[limitOf(best)][1])
       : error('no_fit', "no setting that ran fits the job's limits", 'raise a limit, or see trainrun fit'),
     guarded &&
       info(
         'guard',
-        `with the guard and ${plural(guarded.workers, 'worker')}, it is ${times(guarded, best ?? guarded)} again`,
+        `with the guard and ${plural(guarded.workers, 'worker')}, it ${best ? `is ${times(guarded, best)} again` : 'fits'}`,
         GUARD_FIX,
       ),
     ...caveats(trials, best, tuned),
@@ -112,12 +105,17 @@ function bottleneckAt(one: Result, results: Result[], cores: number): Bottleneck
   return own !== 'step' && isHandover ? 'handover' : own;
 }
 
-function verdict(current: Result | undefined, best: Result, limitOf: (one: Result) => Bottleneck): string {
+function verdict(
+  current: Result | undefined,
+  best: Result,
+  limitOf: (one: Result) => Bottleneck,
+  { fits }: Tuned,
+): string {
   const pace = `the pace is set by ${WORDS[limitOf(best)][0]}`;
   const prefetch = best.workers > 0 && best.prefetch !== current?.prefetch ? ` and prefetch ${best.prefetch}` : '';
   const settings = `${plural(best.workers, 'worker')}${prefetch}`;
   if (!current) return `with ${settings}, ${pace}`;
-  if (isFaster(current, best)) return `your settings do not fit the job's limits. With ${settings}, ${pace}`;
+  if (!fits(current)) return `your settings do not fit the job's limits. With ${settings}, ${pace}`;
   const gains = isFaster(best, current);
   const isFed = limitOf(current) === 'step' && !gains;
   const speed = gains ? times(best, current) : 'as fast';
@@ -131,39 +129,4 @@ function verdict(current: Result | undefined, best: Result, limitOf: (one: Resul
 
 function times(one: Result, other: Result): string {
   return `${(one.rate / other.rate).toFixed(one.rate > 2 * other.rate ? 1 : 2)} times as fast`;
-}
-
-function caveats(trials: Trial[], best: Result | undefined, tuned: Tuned): Finding[] {
-  const { current, isStream, cores, fits } = tuned;
-  const stream =
-    'A stream comes in another order, and each worker repeats it unless it takes its share by get_worker_info()';
-  const waits = best !== undefined && waitShareOf(best) >= 2 * LITTLE_WAIT;
-  const isAtEnd = waits && !trials.some(({ workers, guard }) => workers > best.workers && !guard);
-  return [
-    ...trials.flatMap(({ workers, error: how }) =>
-      how
-        ? warning('trial_failed', `with ${plural(workers, 'worker')}, ${how}`, "--verbose shows the script's output")
-        : [],
-    ),
-    isAtEnd &&
-      (best.workers >= mostWorkers(cores) || !fits({ ...best, prefetch: 1, workers: best.workers + 1 })) &&
-      info(
-        'limited',
-        `more than ${plural(best.workers, 'worker')} may be faster, but ${best.workers >= mostWorkers(cores) ? 'were not tried' : "do not fit the job's limits"}`,
-        '',
-      ),
-    comparable(trials).length < trials.length &&
-      info(
-        'cached',
-        'the data ran out and was read again, so these figures are for data that is in the file cache',
-        '',
-      ),
-    best !== undefined &&
-      best.workers !== current.workers &&
-      info(
-        'randomness',
-        `other workers draw other random numbers, so a seeded run will differ${isStream ? `. ${stream}` : ''}`,
-        '',
-      ),
-  ].filter((finding) => finding !== false);
 }

@@ -34,7 +34,7 @@ export interface LimitsInForce {
   devices: string[];
 }
 
-export const RECORDER_EVENTS = ['blind', 'hung', 'killed', 'terminated', 'denied'] as const;
+const RECORDER_EVENTS = ['blind', 'hung', 'killed', 'terminated', 'denied'] as const;
 
 export type RecordingLine =
   | { type: 'sample'; sample: Sample }

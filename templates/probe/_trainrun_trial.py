@@ -12,6 +12,8 @@ LEAST_WARM_UP, USUAL_WARM_UP = 0.25, 2.0
 # It ends between these, once the rate is steady. A slow loop takes as long as two batches from each worker do.
 LEAST_SECONDS, USUAL_SECONDS = 1.2, 3.0
 STEADY = 0.02
+# Steps that differ widely, as with gradient accumulation, get longer.
+UNEVEN, LONGEST_SECONDS = 0.08, 12.0
 
 
 class Order(NamedTuple):
@@ -37,9 +39,9 @@ class Trial:
 
     def next_batch(self, was_interrupted: bool) -> tuple[Any, dict[str, Any] | None]:
         """With the trial's result, if this batch completes it."""
-        asked = (time.perf_counter(), time.thread_time(), self._queued())
+        asked = self._clocks()
         batch = next(self.iterator)
-        got = (time.perf_counter(), time.thread_time(), self._queued())
+        got = self._clocks()
         left, self.left = self.left, (got[0], time.process_time())
         if self.is_over or was_interrupted or not self._is_warm(got[0] - left[0]):
             return batch, None
@@ -52,11 +54,14 @@ class Trial:
             return batch, None
         self.look_at = self.seconds + 0.3
         noise = self._noise()
-        self.is_over = noise <= STEADY or self.seconds >= USUAL_SECONDS
+        self.is_over = noise <= STEADY or self.seconds >= (USUAL_SECONDS if noise < UNEVEN else LONGEST_SECONDS)
         return batch, self._result(noise) if self.is_over else None
 
-    def _queued(self) -> float:
-        return seconds_queued() if self.order.workers == 0 else 0.0
+    def _clocks(self) -> tuple[float, float, float]:
+        """Without workers, a decoder's threads are the loop's own."""
+        if self.order.workers == 0:
+            return time.perf_counter(), time.process_time(), seconds_queued()
+        return time.perf_counter(), time.thread_time(), 0.0
 
     def _is_warm(self, duration: float) -> bool:
         """Workers get ahead while the others start, and what they have ready would flatter the rate."""
@@ -86,9 +91,9 @@ class Trial:
         each = {name: total / count for name, total in self.sums.items()}
         work = Work(*(now - then for now, then in zip(self._work(), self.work_before or Work())))
         # A stream that began again has new workers, whose totals are all this trial's.
-        work = work if min(work[:3]) > 0 else self._work()
+        work = work if min(work.batches, work.wall, work.cpu) > 0 else self._work()
         if self.order.workers == 0:
-            work, receiving = Work(1, each["wait"], each["wait_cpu"], each["wait_queued"], each["wait_cpu"]), 0.0
+            work, receiving = Work(1, each["wait"], each["wait_queued"], each["wait_cpu"]), 0.0
         else:
             receiving = each["wait_cpu"]
         made = max(1, work.batches)
@@ -97,8 +102,8 @@ class Trial:
             "noise": noise,
             "wait": each["wait"],
             "step_cpu": max(0, each["loop_cpu"] - each["wait_cpu"]),
-            "cpu": work.cpu / made,
+            "cpu": max(0, work.cpu) / made,
             "blocked": max(0, work.wall - work.cpu - work.queued) / made,
-            "sending": max(0, work.all_cpu - work.cpu) / made,
+            "sending": max(0, work.sending) / made,
             "receiving": receiving,
         }

@@ -11,10 +11,12 @@ import multiprocessing.process
 import os
 import sys
 import time
+import traceback
 import warnings
 from typing import TYPE_CHECKING, Any, Iterator
 
 from _trainrun_trial import Order, Trial
+from _trainrun_usage import kibibytes
 
 if TYPE_CHECKING:
     from _trainrun_loader import Loader
@@ -45,14 +47,14 @@ class Tuner:
     def __init__(self, home: str, rank: Rank, module: Any) -> None:
         self.home, self.rank, self.module = home, rank, module
         with open(f"{home}/tune") as file:
-            self.wanted = tuple(map(int, file.read().split()))
+            self.wanted_batch_size = int(file.read() or 0)
         self.record: Loader | None = None
         self.trial: Trial | None = None
         self.looked_at = 0.0
         self.served: Any = None
         self.served_at = 0
         self.starts = 0
-        self.stock_start = self.guarded_start = multiprocessing.process.BaseProcess.start
+        self.guarded_start: Any = None
 
     def serves(self, iterator: Any) -> bool:
         record = self.rank.records.get(iterator)
@@ -60,15 +62,17 @@ class Tuner:
             return False
         if self.record is None and self._is_wanted(record):
             self._take_over(record, iterator)
-        return self.record is not None and record.kind == self.record.kind
+        return self.record is not None and _identity(record) == _identity(self.record)
 
     def _is_wanted(self, record: Loader) -> bool:
-        """The one with the wanted batch size and workers, or else the one that trains."""
+        """The one that trains, or else another with the wanted batch size."""
         if record.batches < FIRST_BATCHES:
             return False
-        if self.wanted:
-            return record.kind[1:] == self.wanted
-        others = [other for other in self.rank.loaders if other.kind != record.kind]
+        loaders = self.rank.loaders
+        others = [other for other in loaders if _identity(other) != _identity(record)]
+        if self.wanted_batch_size:
+            main = next((one for one in loaders if one.arguments["shuffled"]), loaders[0])
+            return record.batch_size == self.wanted_batch_size and main in others
         if not record.arguments["shuffled"] and any(other.arguments["shuffled"] for other in others):
             return False
         return not others or sys.modules["torch"].is_grad_enabled()
@@ -79,7 +83,13 @@ class Tuner:
         self.indices = FreshIndices(iterator)
         self.results: list[dict[str, Any]] = []
         self.own = Order(0, record.arguments["num_workers"], record.arguments["prefetch_factor"], 0)
-        record.facts["tuning"] = {"cores": _cores(), "stream": self.is_stream, "trials": self.results}
+        record.facts["tuning"] = {
+            "cores": _cores(),
+            "stream": self.is_stream,
+            "guarded": "trainrun_guard" in sys.modules,
+            "trials": self.results,
+        }
+        self.least_free = _free_memory() / 2
         self.rank.write()
 
     def next_batch(self, iterator: Any) -> Any:
@@ -89,6 +99,9 @@ class Tuner:
             or self.rank.batches > self.served_at + FIRST_BATCHES
         )
         self.served, self.served_at = (id(iterator), self.record and self.record.epochs), self.rank.batches
+        # A persistent iterator's next reset then counts as a new epoch.
+        epoch = self.rank.records[iterator].iterators[iterator]
+        epoch.count = max(1, epoch.count)
         if is_gap and iterator._num_workers and not iterator._persistent_workers:
             iterator._shutdown_workers()
         order = self._new_order()
@@ -98,6 +111,7 @@ class Tuner:
             failed = order or (self.trial and self.trial.order)
             if not failed or failed[1:] == self.own[1:]:
                 raise
+            traceback.print_exc()
             self._note({"number": failed.number, "error": type(fault).__name__})
             trial = self._begin(self.own._replace(number=failed.number))
             trial.is_over = True
@@ -122,6 +136,9 @@ class Tuner:
         if self.trial and time.monotonic() - self.looked_at < LOOK_SECONDS:
             return None
         self.looked_at = time.monotonic()
+        # An epoch that never ends would let a loop that keeps its batches take all of the machine.
+        if _free_memory() < self.least_free:
+            sys.exit("trainrun: half of the RAM that was free is gone, so the script is stopped")
         order = None if self.trial else self.own
         with contextlib.suppress(OSError, TypeError, ValueError), open(f"{self.home}/reports/order") as file:
             order = Order(*map(int, file.read().split()))
@@ -153,7 +170,8 @@ class Tuner:
         if not is_on:
             yield
             return
-        if "trainrun_guard" not in sys.modules:
+        stock_start = process.start
+        if self.guarded_start is None:
             sys.path.append(f"{self.home}/guard")
             importlib.import_module("trainrun_guard")
             self.guarded_start = process.start
@@ -161,7 +179,16 @@ class Tuner:
         try:
             yield
         finally:
-            process.start = self.stock_start
+            process.start = stock_start
+
+
+def _identity(record: Loader) -> tuple[Any, ...]:
+    """The same for a loader that is built anew in each epoch."""
+    return (record.kind, record.arguments["shuffled"], record.arguments["dataset_length"])
+
+
+def _free_memory() -> int:
+    return kibibytes("/proc/meminfo")["MemAvailable"]
 
 
 def _cores() -> float:

@@ -6,6 +6,8 @@ import contextlib
 import functools
 import os
 import struct
+import sys
+import threading
 import time
 from typing import Any, Callable, NamedTuple
 
@@ -17,9 +19,9 @@ class Work(NamedTuple):
 
     batches: float = 0
     wall: float = 0
-    cpu: float = 0
     queued: float = 0  # Of `wall`, what was spent waiting for a core.
-    all_cpu: float = 0  # With that of sending the batches.
+    cpu: float = 0  # With that of a decoder's own threads.
+    sending: float = 0  # The CPU time of the threads that hand batches over.
 
 
 def seconds_queued() -> float:
@@ -60,20 +62,38 @@ def time_workers(utilities: Any, folder: str, in_detail: bool) -> None:
 class _Meter:
     def __init__(self, folder: str, in_detail: bool) -> None:
         self.in_detail = in_detail
-        self.totals = [0.0] * 4
-        self.warm_at: float | None = None
+        self.batches, self.wall, self.queued = 0, 0.0, 0.0
+        self.warm_at: tuple[float, float] | None = None
         self.fd: int | None = None
         with contextlib.suppress(OSError):
             self.fd = os.open(f"{folder}/{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
 
-    def read(self) -> tuple[float, ...]:
-        return (0, time.perf_counter(), *((time.thread_time(), seconds_queued()) if self.in_detail else (0, 0)))
+    def read(self) -> tuple[float, float]:
+        return time.perf_counter(), seconds_queued() if self.in_detail else 0
 
-    def add(self, before: tuple[float, ...]) -> None:
+    def add(self, before: tuple[float, float]) -> None:
+        wall, queued = self.read()
+        cpu, sending = _cpu_times() if self.in_detail else (0.0, 0.0)
         if self.warm_at is None or self.fd is None:
-            self.warm_at = time.process_time()
+            self.warm_at = (cpu, sending)
             return
-        self.totals = [total + now - then for total, now, then in zip(self.totals, self.read(), before)]
-        self.totals[0] += 1
+        self.batches += 1
+        self.wall += wall - before[0]
+        self.queued += queued - before[1]
+        work = Work(self.batches, self.wall, self.queued, cpu - self.warm_at[0], sending - self.warm_at[1])
         with contextlib.suppress(OSError):
-            os.pwrite(self.fd, LAYOUT.pack(*self.totals, time.process_time() - self.warm_at), 0)
+            os.pwrite(self.fd, LAYOUT.pack(*work), 0)
+
+
+def _cpu_times() -> tuple[float, float]:
+    """Of making batches, and of sending them."""
+    sharer = getattr(sys.modules.get("multiprocessing.resource_sharer"), "_resource_sharer", None)
+    senders = (
+        thread
+        for thread in threading.enumerate()
+        if thread.name == "QueueFeederThread" or thread is getattr(sharer, "_thread", None)
+    )
+    sending = 0.0
+    with contextlib.suppress(OSError):
+        sending = sum(time.clock_gettime(time.pthread_getcpuclockid(one.ident)) for one in senders if one.ident)
+    return time.process_time() - sending, sending

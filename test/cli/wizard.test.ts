@@ -29,6 +29,7 @@ describe.skipIf(lacks('tmux'))('the wizard in a terminal', () => {
     await screen.answer('Folder', ['C-u', 'my data']);
     await screen.answer('GPUs', 'all');
     await screen.answer('Training processes', '2');
+    await screen.answer('Extras', ['Up', 'Space']);
     await screen.answer('What does one sample', ['Up']);
     await screen.answer('Its tensors', 'x=(3, 8, 8) fp16, y=int64');
     await screen.answer('Does your collate_fn');
@@ -40,7 +41,6 @@ describe.skipIf(lacks('tmux'))('the wizard in a terminal', () => {
     await screen.answer('Does the loop keep', ['Down', 'Down']);
     await screen.answer('Which fields', ['Space']);
     await screen.answer('Kept batches stay pinned', 'y');
-    await screen.answer('Extras', ['Up', 'Space']);
     await screen.enterUntil();
     expect(await screen.exitCode()).toBe(0);
     expect(load(sandbox.read('trainrun.yaml'))).toMatchObject({

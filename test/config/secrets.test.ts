@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { looksSecret, withoutSecrets } from '../../src/config/secrets.js';
+import { hideSecrets, looksSecret, withoutSecrets } from '../../src/config/secrets.js';
 
 // Put together here, so that no scanner takes this file for a leak.
 const GITHUB = ['ghp', 'a1B2'.repeat(9)].join('_');
@@ -37,3 +37,13 @@ test("a line of a log loses the environment's values, even where it was cut shor
     'Errno 1: $DATA/a (hidden) --api-key=(hidden) pg://(hidden)@db $KEY...',
   );
 });
+
+test("a diff hides a pod's secret, whose name is on another line or out of sight", () =>
+  expect(
+    hideSecrets(
+      '@@ -3 +3 @@\n     value: aa11\n   - name: DB_PASSWORD\n     value: bb22\n   - name: N\n+    value: cc33\n',
+    ),
+  ).not.toMatch(/aa11|bb22|^(?![\s\S]*cc33)/));
+
+test('a variable is hidden under each value that it may have had', () =>
+  expect(withoutSecrets('from-shell from-file', { A: 'from-shell' }, { A: 'from-file' })).toBe('$A $A'));

@@ -81,6 +81,14 @@ describe.skipIf(lacks('kubectl'))('on Kubernetes', () => {
     expect(await sandbox.kubectl('get', 'jobs,secrets', '-o', 'name')).not.toContain(container);
   });
 
+  test('a job whose pod is deleted has ended, and is not taken for one that never started', async () => {
+    const sandbox = project('trap "exit 1" TERM; while :; do sleep 0.1; done');
+    const { container } = await sandbox.json('up -d');
+    await sandbox.kubectl('delete', 'pod', '-l', `job-name=${container}`);
+    await expect.poll(async () => (await sandbox.json('report')).state, { timeout: 60_000 }).toBe('ended');
+    expect(codesOf(await sandbox.json('up -d'))).toEqual(['previous_run']);
+  });
+
   test('of two nodes, the output is labelled and the first to fail is named', async () => {
     const script = 'echo hello; sleep 6; [ $PET_NODE_RANK = 1 ] && exit 3; sleep 600';
     const { code, stdout, stderr } = await project(script, { nodes: 2 }).trainrun('up');

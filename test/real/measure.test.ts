@@ -139,7 +139,7 @@ describe.skipIf(lacks('docker'))('measure', () => {
     const screen = new Screen(sandbox, ['init', '--image', images.old]);
     await screen.enterUntil(/\? How should/);
     await screen.answer('How should');
-    await screen.sees(/found {2}train: batch_size 128[\s\S]*\? Extras/);
+    await screen.sees(/found {2}train: batch_size 128[\s\S]*\? Files/);
     await screen.enterUntil();
     expect(load(sandbox.read('trainrun.yaml')).loaders.train).toMatchObject({
       batch_size: 128,

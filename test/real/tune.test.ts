@@ -73,6 +73,37 @@ trainer.fit(Model(), train, DataLoader(Slow(), 1))
     expect(saidBy(result)).toContain('too many workers');
   });
 
+  test('a look-alike loader in mid-epoch keeps its own data, and --loader tunes it', async () => {
+    const script = `class Marked(Slow):
+    def __init__(self, mark, count): self.mark, self.count = mark, count
+    def __len__(self): return self.count
+    def __getitem__(self, index): return super().__getitem__(index) * self.mark
+val = DataLoader(Marked(2, 6), 1, num_workers=1)
+for step, batch in enumerate(DataLoader(Marked(1, 9000), 1, num_workers=1, shuffle=True)):
+    time.sleep(0.1)
+    for batch in val if step % 12 == 9 else []:
+        assert batch[0, 0] == 2
+        time.sleep(0.1)
+`;
+    const loader = '{ batch_size: 1, num_workers: 1, sample: 8 float32 }';
+    const config = `mounts: [".:/w"]\nworkdir: /w\nloaders: { train: ${loader}, val: ${loader} }\n`;
+    for (const name of ['train', 'val']) {
+      const result = await tuned(script, { files: { 'trainrun.yaml': config }, flags: ['--loader', name] });
+      expect([result.code, result.loader]).toEqual([0, name]);
+      expect(codesOf(result).filter((code) => /failed|partial/.test(code))).toEqual([]);
+    }
+  });
+
+  test('tries the guard for many small tensors, in spawned workers', async () => {
+    const script = `class Small(Slow):
+    def __getitem__(self, index): return [torch.ones(2) for _ in range(150)]
+if __name__ == "__main__":
+    for batch in DataLoader(Small(), 2, num_workers=1, collate_fn=list, multiprocessing_context="spawn"): pass
+`;
+    const { bottleneck, trials } = await tuned(script, { flags: ['--timeout', '70s'] });
+    expect([bottleneck, trials.some(({ guard }) => guard)]).toEqual(['handover', true]);
+  });
+
   test('a dataset that breaks in a worker keeps its setting', async () => {
     const script = `class Fragile(Slow):
     def __getitem__(self, index):

@@ -18,13 +18,13 @@ function timingOf({ cpu = 1, blocked = 0, step = 10, handover = 0.2, cores = 4 }
 
 function tune(machine, workers, { fits = () => true, timing = (settings) => timingOf(machine, settings) } = {}) {
   const current = { workers, prefetch: 2, guard: false };
-  const field = { current, cores: machine.cores ?? 4, fits, mayGuard: true };
+  const bounds = { current, cores: machine.cores ?? 4, fits, mayGuard: true };
   const trials = [];
-  for (let next = current; next; next = nextTrial(trials, field)) {
+  for (let next = current; next; next = nextTrial(trials, bounds)) {
     const timed = timing(next, trials.length);
     trials.push({ ...next, timing: timed, error: timed ? undefined : 'it broke' });
   }
-  const outcome = outcomeOf(trials, { ...field, loader: 'train', isStream: false, needs: () => ({}) });
+  const outcome = outcomeOf(trials, { ...bounds, loader: 'train', isStream: false, needs: () => ({}) });
   return { ...outcome, tried: trials, said: outcome.findings.map(({ message }) => message).join('\n') };
 }
 

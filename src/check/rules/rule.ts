@@ -83,7 +83,7 @@ export function problem(
 export function hiddenIn(subject: Subject, what: string): Finding | undefined {
   return /trainrun\s+emit\s+flags/.test(subject.hidden ?? '')
     ? undefined
-    : unknown(subject, what, `it may be set by ${withoutSecrets(subject.hidden ?? '', {})}`);
+    : unknown(subject, what, `it may be set by ${withoutSecrets(subject.hidden ?? '')}`);
 }
 
 export function unknown(place: Place, what: string, why = 'it comes from a variable or a command'): Finding {

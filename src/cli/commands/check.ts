@@ -1,5 +1,5 @@
 import { existsSync, statSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { join, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { decode, type SavedText } from '../../base/encoding.js';
 import { EXIT, failure, warning } from '../../base/finding.js';
@@ -101,7 +101,7 @@ function requestOf(
   const roots =
     operands.length > 0
       ? operands.map((path) => resolve(cwd, path))
-      : cwd.startsWith(project)
+      : join(cwd, sep).startsWith(join(project, sep))
         ? [project]
         : [cwd, project];
   const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();

@@ -67,7 +67,7 @@ async function ofLog(
   }
   const clues = scanner.clues().map((clue) => ({
     ...clue,
-    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text, {}) })),
+    evidence: clue.evidence.map(({ line, text }) => ({ line, text: withoutSecrets(text) })),
   }));
   const [exception] = clues.find(({ role }) => role === 'exception')?.evidence ?? [];
   const where = platform ?? scanner.platform();

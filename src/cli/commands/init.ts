@@ -1,11 +1,10 @@
-import { homedir } from 'node:os';
 import { REMOVE } from '../../base/data.js';
 import { type Finding, failure, hasErrors, info } from '../../base/finding.js';
 import { WriteLog } from '../../base/state.js';
 import { writeFiles } from '../../base/write-files.js';
 import { type OwnCompose, ownCompose } from '../../check/adopt.js';
 import { provisionalJob } from '../../config/draft.js';
-import { DEFAULT_FILE } from '../../config/job.js';
+import { CONFIG_FILES, DEFAULT_FILE } from '../../config/job.js';
 import { jobOf, parseJob } from '../../config/parse.js';
 import { splitAssignment } from '../../config/schema.js';
 import { configText, configWrite } from '../../config/write.js';
@@ -23,7 +22,6 @@ import { openSessionIfAny } from '../session.js';
 import { Answers, type Confirm } from '../wizard/answers.js';
 import { takeDefaults } from '../wizard/defaults.js';
 import { engineCaps } from '../wizard/engine-caps.js';
-import { makeCacheFolders } from '../wizard/extras.js';
 import { fixOwnCompose, takeOver } from '../wizard/own-compose.js';
 import { rememberOutputs, withCopies } from '../write-outputs.js';
 
@@ -116,7 +114,6 @@ export const init: Action<Options> = async (context, options) => {
   if (writes.length > 0 && !(await confirm(`Write ${names.join(', ')}?`, true, true)))
     throw (await import('../prompts.js')).cancelled();
 
-  if (!options.yes) makeCacheFolders(job, homedir());
   writeFiles(writes);
   rememberOutputs(context, outputs);
   if (answers.draft.overrides.some(({ patch }) => patch === measured.patch))
@@ -146,8 +143,7 @@ async function startingPoint(
   confirm: Confirm,
 ): Promise<{ answers: Answers; own: OwnCompose | undefined; left: Finding[] }> {
   // A project's subfolder may become a project itself, so parents are not searched.
-  const file =
-    options.file ?? [DEFAULT_FILE, 'trainrun.yml'].find((name) => disk.read(name) !== undefined) ?? DEFAULT_FILE;
+  const file = options.file ?? CONFIG_FILES.find((name) => disk.read(name) !== undefined) ?? DEFAULT_FILE;
   const answers = new Answers(loadDraft(context, { file }, { workspace: true, mayCreate: true }));
   const { folder, config } = answers.draft;
   const own = ownCompose(shown(context, folder), disk.read);

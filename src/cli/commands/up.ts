@@ -49,7 +49,7 @@ export const upCommand: Action<Options> = async (context, options) => {
   const stopOnHangSeconds = durationFlag('--stop-on-hang', options.stopOnHang, 2);
   const command = context.trailing?.length ? context.trailing : undefined;
   const job = { ...loaded.job, command: command ?? loaded.job.command };
-  const session = await openSession(context, options, loaded.job);
+  const session = { ...(await openSession(context, options, loaded.job)), secrets: loaded.secrets };
   if (options.dryRun) return showDryRun(context, json, await dryRun(session, job, loaded.secrets, force), job);
 
   const input = inputFor(context, options, command);

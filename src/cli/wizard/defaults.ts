@@ -12,7 +12,7 @@ export const DEFAULTS = {
   num_workers: 4,
 };
 
-/** What Enter would answer to every question that nothing has answered yet. */
+/** For --yes: a usual answer to every question that nothing has answered yet. */
 export function takeDefaults(answers: Answers, name: string, templates: string): void {
   const unless = (value: unknown, ...path: string[]): unknown =>
     answers.at(...path) === undefined ? value : undefined;

@@ -1,10 +1,12 @@
 import { mkdirSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Append, type Data, REMOVE } from '../../base/data.js';
 import { fileFailure } from '../../base/files.js';
-import { type Host, isCluster, type Job } from '../../config/job.js';
+import { isCluster, type Job } from '../../config/job.js';
 import { parsePort } from '../../config/port.js';
 import type { Variables } from '../../config/variables.js';
+import type { Runtime } from '../../runtime/runtime.js';
 import { targetOf } from '../job-flags.js';
 import { askMany } from '../prompts.js';
 import type { Answers } from './answers.js';
@@ -26,12 +28,12 @@ const CACHES = { HF_HOME: 'huggingface', TORCH_HOME: 'torch' };
 const TOKENS = ['HF_TOKEN', 'WANDB_API_KEY', 'COMET_API_KEY', 'NEPTUNE_API_TOKEN'];
 const cacheMount = (name: string): string => `~/.cache/${name}:/cache/${name}`;
 
-export async function askExtras(answers: Answers, env: Variables, host: Host | undefined): Promise<void> {
+export async function askExtras(answers: Answers, env: Variables, runtime: Runtime | undefined): Promise<void> {
   const { job } = answers;
-  const extras = extrasFor(job, env, host).filter(({ isOffered = true, isIn }) => isOffered || isIn(job));
+  const extras = extrasFor(job, env, runtime).filter(({ isOffered = true, isIn }) => isOffered || isIn(job));
   const before = extras.filter(({ isIn }) => isIn(job));
   const chosen = await askMany(
-    'Extras',
+    'Extras (any, or none)',
     extras.map(({ label }) => [label, label]),
     before.map(({ label }) => label),
   );
@@ -39,10 +41,11 @@ export async function askExtras(answers: Answers, env: Variables, host: Host | u
     const isWanted = chosen.includes(extra.label);
     if (isWanted !== before.includes(extra)) answers.set(isWanted ? adding(extra, answers) : removing(extra, answers));
   }
+  makeCacheFolders(answers.job, homedir());
 }
 
 /** An engine would make a missing one as root, and the user's own programs could then not write there. */
-export function makeCacheFolders({ mounts }: Job, home: string): void {
+function makeCacheFolders({ mounts }: Job, home: string): void {
   for (const name of Object.values(CACHES).filter((one) => mounts.some(({ source }) => source === `~/.cache/${one}`))) {
     try {
       mkdirSync(join(home, '.cache', name), { recursive: true });
@@ -52,9 +55,10 @@ export function makeCacheFolders({ mounts }: Job, home: string): void {
   }
 }
 
-function extrasFor(job: Job, env: Variables, host: Host | undefined): Extra[] {
+function extrasFor(job: Job, env: Variables, runtime: Runtime | undefined): Extra[] {
   const [uid, gid] = [process.getuid?.(), process.getgid?.()];
-  const isLocal = !isCluster(job.runtime);
+  const { host, kind = job.runtime, remote = false } = runtime ?? {};
+  const isLocal = !isCluster(kind) && !remote;
   const passed = TOKENS.filter((name) => job.env[name] === null || (env[name] && !(name in job.env)));
   const tokens = passed.length > 0 ? passed : TOKENS.slice(0, 1).filter((name) => !(name in job.env));
   const port = (number: number, what: string): Extra => ({
@@ -65,27 +69,28 @@ function extrasFor(job: Job, env: Variables, host: Host | undefined): Extra[] {
   });
   return [
     {
-      label: "run as you: so that what it writes is yours, and not root's",
+      label: `run as you: so that what it writes is yours (uid ${uid}), not root's`,
       // A rootless engine, and Desktop, make root's files the user's already.
-      isOffered: isLocal && uid !== undefined && !host?.rootless && !host?.platform?.startsWith('desktop'),
-      isIn: ({ user }) => user !== undefined,
+      isOffered:
+        isLocal && Boolean(uid) && job.user === undefined && !host?.rootless && !host?.platform?.startsWith('desktop'),
+      isIn: ({ user }) => user?.startsWith(`\${UID`) ?? false,
       keys: { user: `\${UID:-${uid}}:\${GID:-${gid}}` },
       // The image has no name or home for that user, and PyTorch asks for both.
       env: { HOME: '/tmp', USER: 'trainer' },
     },
     {
       label: 'caches: share those of Hugging Face and torch in ~/.cache',
-      isOffered: isLocal,
-      isIn: ({ mounts }) => mounts.some(({ target }) => target === '/cache/huggingface'),
+      isOffered: isLocal && !job.mounts.some(({ target }) => /^\/cache\/(huggingface|torch)$/.test(target)),
+      isIn: ({ mounts }) =>
+        Object.values(CACHES).every((name) => mounts.some(({ source }) => source === `~/.cache/${name}`)),
       env: Object.fromEntries(Object.entries(CACHES).map(([variable, name]) => [variable, `/cache/${name}`])),
       mounts: Object.values(CACHES).map(cacheMount),
     },
-    {
-      label: `tokens: ${tokens.join(', ')} from your shell, never saved`,
-      isOffered: tokens.length > 0,
-      isIn: (one) => tokens.some((name) => one.env[name] === null),
-      env: Object.fromEntries(tokens.map((name) => [name, null])),
-    },
+    ...tokens.map((name) => ({
+      label: `${name}: pass it on from your shell; it is never saved`,
+      isIn: (one: Job) => one.env[name] === null,
+      env: { [name]: null },
+    })),
     port(6006, 'TensorBoard'),
     port(8888, 'Jupyter'),
     {

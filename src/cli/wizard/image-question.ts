@@ -15,15 +15,27 @@ export async function askImage(terminal: Terminal, answers: Answers, session: Se
   const offered = local
     .toSorted((a, b) => b.createdAt - a.createdAt)
     .flatMap(({ names }) => names.slice(0, 1))
-    .filter((name) => !IMAGES.support.test(name))
+    .filter((name) => ![IMAGES.support, IMAGES.server, IMAGES.tooling].some((kind) => kind.test(name)))
     .sort((a, b) => rankOf(a) - rankOf(b))
     .slice(0, MOST_OFFERED);
   if (offered.length > 0) {
     const lines = offered.map((name, index) => `${index + 1}  ${name}`);
     terminal.remark('images', ['the engine has these; give a number, or any other name', ...lines].join('\n'));
   }
-  const usual = offered.find((name) => rankOf(name) === 0) ?? DEFAULTS.image;
-  await text(answers, 'Image', answers.job.image, usual, (answer) => ({
-    image: offered[Number(answer) - 1] ?? answer,
-  }));
+  // One that trainrun built is another project's.
+  const usual =
+    offered.find((name) => rankOf(name) === 0 && !/^(localhost\/)?trainrun-[^/]*$/.test(name)) ?? DEFAULTS.image;
+  await text(
+    answers,
+    'Image',
+    answers.job.image,
+    usual,
+    (answer) => ({
+      image: offered[Number(answer) - 1] ?? answer,
+    }),
+    (answer) =>
+      /^\d+$/.test(answer) && !offered[Number(answer) - 1]
+        ? `there is no image ${answer}: give a number from the list, or a name`
+        : undefined,
+  );
 }

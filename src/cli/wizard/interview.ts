@@ -23,6 +23,8 @@ export async function interview(
 ): Promise<Measurement> {
   const session = await connecting;
   await askContainer(answers, () => askImage(context.terminal, answers, session));
+  // A script may need its tokens and caches to be measured.
+  await askExtras(answers, context.env, session?.runtime);
   const routes: [string, string][] = [
     ['measure', 'measure: run my script for a minute, without touching my files'],
     ['ask', 'ask me: a few questions, with presets'],
@@ -35,7 +37,6 @@ export async function interview(
     answers.set(measured.patch);
     showFound(context, answers.job, measured);
   } else await askLoader(answers, loader, context.templates);
-  await askExtras(answers, context.env, session?.runtime.host);
   await askOutputs(answers);
   return measured ?? { patch: {}, guessed: [], pace: {}, findings: [] };
 }

@@ -81,6 +81,7 @@ export async function askLoader(answers: Answers, name: string, templates: strin
   const loader = (): Loader => answers.job.loaders.find((one) => one.name === name) as Loader;
   const saved = (key: string, value: unknown): string | undefined =>
     answers.at('loaders', name, key) === undefined ? undefined : String(value);
+  if (!loader()) answers.set(patchOf({}));
   await askSample(answers, name, templates, loader());
 
   const own = loader().samples !== undefined;

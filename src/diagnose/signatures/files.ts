@@ -60,6 +60,15 @@ export const FILES: Signature[] = [
     summary: 'the job writes to a path that is read-only',
   },
   {
+    cues: 'permission denied',
+    line: '(line \\d+|sh(: \\d+)?|exec|execve\\(\\)):? [\\w./-]+: permission denied',
+    cause: 'config',
+    kind: 'permission',
+    confidence: 'likely',
+    summary: 'a file cannot be run, or written to',
+    fix: 'a script needs chmod +x, or its interpreter before it: python train.py. ls -l shows its rights and its owner',
+  },
+  {
     cues: 'permission denied|no locator|permissionerror',
     line: 'errno 13\\]|permissionerror at|(mkdir|touch|cannot (create|open)).{0,200}permission denied|permission denied \\(os error 13|cannot cache function.{0,100}no locator',
     cause: 'config',

@@ -16,6 +16,7 @@ import type {
   StartRequest,
   WrittenFiles,
 } from '../runtime.js';
+import { timeoutSecondsIn } from '../timeout.js';
 
 /** What a cluster's runtime has in common with another's: it has no images of its own, and no machine to look at beforehand. */
 export abstract class ClusterRuntime {
@@ -24,7 +25,7 @@ export abstract class ClusterRuntime {
   readonly missingGpuFix = "ask the cluster's administrator why the node shows no GPU";
 
   constructor(env: Variables) {
-    this.timeoutSeconds = Number(env.TRAINRUN_ENGINE_TIMEOUT) > 0 ? Number(env.TRAINRUN_ENGINE_TIMEOUT) : 60;
+    this.timeoutSeconds = timeoutSecondsIn(env, 60);
   }
 
   async findImage(): Promise<Image | undefined> {
@@ -75,21 +76,19 @@ export abstract class ClusterInstance {
   }
 
   rename(): Promise<void> {
-    throw refusal("a cluster's job cannot be renamed");
+    throw refusal("a cluster's job cannot be renamed", 'remove it with trainrun down');
   }
 
   startSidecar(): Promise<Sidecar> {
-    throw refusal('trainrun did not start it with a recorder');
+    throw refusal('trainrun did not start it with a recorder', 'trainrun top still shows its use');
   }
 }
-
-/** Where trainrun's own files are, as the job sees them. */
 
 export function newId(): string {
   return randomBytes(12).toString('hex');
 }
 
-export function refusal(reason: string, fix = ''): RuntimeError {
+export function refusal(reason: string, fix: string): RuntimeError {
   return new RuntimeError('refused', reason, error('engine', reason, fix));
 }
 

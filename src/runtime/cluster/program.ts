@@ -2,7 +2,8 @@ import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { errorCode } from '../../base/finding.js';
-import type { Channel, Exec, Sink } from '../runtime.js';
+import { execOfChild } from '../child-exec.js';
+import type { Exec } from '../runtime.js';
 
 /** A cluster is reached through the user's own programs, which know their logins. */
 
@@ -79,17 +80,7 @@ export async function streamProgram(
 /** A program that runs a command in a job, such as kubectl exec. With `tty` it has the terminal to itself. */
 export function execProgram(words: string[], options: SpawnOptions, tty: boolean): Exec {
   const { child, closed } = start(words, { ...options, stdio: tty ? 'inherit' : 'pipe' });
-  return {
-    input: child.stdin ?? undefined,
-    resize: async () => {},
-    async finish(sink: Sink) {
-      const pass = async (channel: Channel): Promise<void> => {
-        for await (const data of child[channel] ?? []) await sink(channel, data);
-      };
-      await Promise.all([pass('stdout'), pass('stderr')]);
-      return (await closed) ?? undefined;
-    },
-  };
+  return execOfChild(child, closed);
 }
 
 async function textOf(stream: Readable | null): Promise<string> {

@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { EXIT, failure, type TrainrunError } from '../../base/finding.js';
 import type { Host, Platform } from '../../config/job.js';
+import { timeoutSecondsIn } from '../timeout.js';
 import { Client, EngineError } from './client.js';
 import { describeEndpoint, type Endpoint, endpointsFor, type Settings } from './endpoint.js';
 import { agentFor } from './transport.js';
@@ -49,8 +50,7 @@ const PREFERRED_API = '1.44';
 const OLDEST_API = '1.40';
 
 export async function connect(settings: Settings): Promise<Engine> {
-  const timeoutSeconds =
-    Number(settings.env.TRAINRUN_ENGINE_TIMEOUT) > 0 ? Number(settings.env.TRAINRUN_ENGINE_TIMEOUT) : 30;
+  const timeoutSeconds = timeoutSecondsIn(settings.env, 30);
   const tried: string[] = [];
   for (const endpoint of endpointsFor(settings)) {
     const agent = agentFor(endpoint, settings.env);

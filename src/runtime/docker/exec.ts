@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { execOfChild } from '../child-exec.js';
 import { ignoreRuntimeError } from '../errors.js';
-import type { Channel, Exec } from '../runtime.js';
+import type { Exec } from '../runtime.js';
 import type { Container } from './container.js';
 import { spawnDocker } from './docker-cli.js';
 import type { Engine } from './engine.js';
@@ -36,16 +36,8 @@ export async function exec(
 /** The same through the user's own docker, with no terminal. */
 export async function execWithCli(engine: Engine, id: string, command: string[]): Promise<Exec> {
   const child = await spawnDocker(engine, ['exec', '-i', id, ...command], { stdio: 'pipe' }, 'exec');
-  const closed = once(child, 'close');
-  return {
-    input: (child.stdin as Writable).on('error', () => {}), // The command need not read all of it.
-    resize: async () => {},
-    async finish(sink) {
-      const pass = async (channel: Channel): Promise<void> => {
-        for await (const data of child[channel] ?? []) await sink(channel, data);
-      };
-      await Promise.all([pass('stdout'), pass('stderr')]);
-      return (await closed)[0] ?? undefined;
-    },
-  };
+  return execOfChild(
+    child,
+    once(child, 'close').then(([code]) => code),
+  );
 }

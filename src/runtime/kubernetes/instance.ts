@@ -164,7 +164,7 @@ export class KubernetesInstance extends ClusterInstance implements Instance {
   }
 
   private inRecorder(pod: KubeObject, script: string): Promise<string> {
-    if (!this.recorder) throw refusal("it is not one of trainrun's pods");
+    if (!this.recorder) throw refusal("it is not one of trainrun's pods", 'use kubectl for it');
     return this.kubectl.run(['exec', pod.metadata.name, '-c', CONTAINERS.recorder, '--', '/bin/sh', '-c', script]);
   }
 
@@ -195,12 +195,11 @@ export function workloadOf(job: KubeObject | undefined, objects: KubeObject[]): 
   return { job, pods: objects.filter(({ kind }) => kind === 'Pod').sort((a, b) => nodeIndexOf(a) - nodeIndexOf(b)) };
 }
 
-/** With several pods, the first to see them started writes the time on the Job. */
+/** The first to see the pods started writes the time on the Job, which outlives them. */
 async function noteStart(kubectl: Kubectl, workload: Workload, isOwn: boolean): Promise<void> {
   const { metadata } = workload.job ?? {};
   const startedAt = stateOf(workload, {})?.startedAt;
-  if (!isOwn || !metadata || !startedAt || nodeCount(workload) === 1 || metadata.annotations?.[START_ANNOTATION])
-    return;
+  if (!isOwn || !metadata || !startedAt || metadata.annotations?.[START_ANNOTATION]) return;
   await kubectl
     .run(['annotate', 'job', metadata.name, `${START_ANNOTATION}=${new Date(startedAt).toISOString()}`])
     .catch(ignoreRuntimeError);

@@ -13,7 +13,7 @@ import { CONTAINERS, ID_LABEL, RUN_ANNOTATION, type RunNote } from './objects.js
 /** The objects of a run: the emitted manifest's, with a container that unpacks trainrun's files and one that records. */
 
 export const PID_FILE = `${TRAINRUN_FOLDER}/pid`;
-export const ARCHIVE_KEY = 'trainrun.tgz';
+const ARCHIVE_KEY = 'trainrun.tgz';
 /** In the archive, where the user's files follow by another way. */
 export const AWAITED = 'awaited';
 export const UNPACK_REST = `cd ${TRAINRUN_FOLDER} && tar -xzof - && rm ${AWAITED}`;

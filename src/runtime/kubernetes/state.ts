@@ -62,11 +62,12 @@ export function stateOf(workload: Workload, env: Variables): InstanceState | und
   const starts = pods.map((pod) =>
     timeOf((statusOf(pod, container.name).running ?? statusOf(pod, container.name).terminated)?.startedAt),
   );
+  // This names the run's record, and pods come and go, so it is the Job's own time.
+  const ownStart = timeOf(job?.metadata.annotations?.[START_ANNOTATION]);
   const hasStarted =
+    ownStart !== undefined ||
     (pods.length >= nodeCount(workload) && starts.every(Boolean) && !(running && pods.some(awaitsRecorder))) ||
     Boolean(terminated?.exitCode && starts.some(Boolean));
-  // This names the run's record, so with several pods, which come and go, it is the Job's own time.
-  const ownStart = timeOf(job?.metadata.annotations?.[START_ANNOTATION]);
   const startedAt = hasStarted ? (ownStart ?? Math.max(...starts.map((time) => time ?? 0))) : undefined;
   const pending = running && !hasStarted;
   return {

@@ -91,7 +91,7 @@ function snapshotEntries({ spec, trial }: StartRequest, snapshots: ResolvedMount
     const { source, written = source, target, options } = mount;
     const entries = entriesOf(source, `mounts/${snapshotName(mount)}`, except);
     const files = plural(entries.filter(({ read }) => read).length, 'file');
-    const sent = `${written} is sent as a snapshot of ${files}, ${formatSize(sizeOf(entries))} (at most ${formatSize(MOST_SNAPSHOT_BYTES)}), without what .gitignore and .dockerignore list`;
+    const sent = `${written} is sent as a snapshot of ${files}, ${formatSize(sizeOf(entries))} (at most ${formatSize(MOST_SNAPSHOT_BYTES)}), without what its .gitignore and .dockerignore list`;
     const fix = `to keep it, mount a PersistentVolumeClaim there: kubernetes: { claims: { ${written}: NAME } }`;
     findings.push(
       trial || options.includes('ro')

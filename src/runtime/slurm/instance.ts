@@ -145,7 +145,7 @@ export class SlurmInstance extends ClusterInstance implements Instance {
 
   private async stepOnFirstNode(): Promise<string[]> {
     const [jobId, node] = [await this.jobId(), this.folder.text(FILES.started)?.trim()];
-    if (!jobId || !node) throw refusal('the job is not running');
+    if (!jobId || !node) throw refusal('the job is not running', 'trainrun ps says where it stands');
     return ['srun', `--jobid=${jobId}`, '--overlap', '--quiet', '--nodes=1', '--ntasks=1', `--nodelist=${node}`];
   }
 

@@ -1,7 +1,9 @@
 import { closeSync, fstatSync, openSync, readdirSync, readFileSync, readSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseJson } from '../../base/data.js';
+import { error, errorCode } from '../../base/finding.js';
 import type { FixedLimits } from '../../config/job.js';
+import { RuntimeError } from '../errors.js';
 import type { Labels } from '../runtime.js';
 
 /** What was submitted. */
@@ -76,11 +78,19 @@ export class RunFolder {
   }
 }
 
+/** A network file system that fails for a moment must not pass for a run that is gone. */
 export function unlessMissing<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (caught) {
-    if (caught instanceof Error && 'syscall' in caught) return undefined;
-    throw caught;
+    const code = errorCode(caught);
+    if (!code || !(caught instanceof Error)) throw caught;
+    if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes(code)) return undefined;
+    const finding = error(
+      'file',
+      `a run's folder cannot be read: ${caught.message}`,
+      'check the file system, and try again',
+    );
+    throw new RuntimeError('unreachable', caught.message, finding);
   }
 }

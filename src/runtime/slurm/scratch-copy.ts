@@ -1,9 +1,9 @@
 import { cpSync, lstatSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { unlessRefused } from '../../base/files.js';
 import { shortHash } from '../../base/hash.js';
 import { GiB } from '../../base/units.js';
 import type { ScratchMount } from '../runtime.js';
-import { unlessMissing } from './run-folder.js';
 
 const MOST_BYTES = GiB;
 const MOST_FILES = 50_000;
@@ -15,7 +15,7 @@ export function scratchCopy(root: string, owner: string, source: string): Scratc
   const copy = join(root, `${owner}-${shortHash(source)}`);
   const remove = async (): Promise<void> => rmSync(copy, { recursive: true, force: true });
   mkdirSync(root, { recursive: true, mode: 0o700 });
-  const copied = unlessMissing(() => {
+  const copied = unlessRefused(() => {
     if (statSync(source).isDirectory()) mkdirSync(copy);
     for (const [name, isFolder] of before) {
       if (isFolder) mkdirSync(join(copy, name), { recursive: true });
@@ -39,10 +39,10 @@ export function scratchCopy(root: string, owner: string, source: string): Scratc
 
 /** A measurement that was killed leaves its copies. `owners` are the runs that there still are. */
 export function removeStrayCopies(root: string, owners: string[]): void {
-  for (const name of unlessMissing(() => readdirSync(root)) ?? []) {
-    const isOld = Date.now() - (unlessMissing(() => lstatSync(join(root, name)).ctimeMs) ?? Date.now()) > 3_600_000;
+  for (const name of unlessRefused(() => readdirSync(root)) ?? []) {
+    const isOld = Date.now() - (unlessRefused(() => lstatSync(join(root, name)).ctimeMs) ?? Date.now()) > 3_600_000;
     if (isOld && !owners.some((owner) => name.startsWith(`${owner}-`)))
-      unlessMissing(() => rmSync(join(root, name), { recursive: true, force: true }));
+      unlessRefused(() => rmSync(join(root, name), { recursive: true, force: true }));
   }
 }
 
@@ -59,5 +59,5 @@ function filesIn(top: string, except: string, slack = 1): Map<string, boolean> |
     if (bytes > slack * MOST_BYTES || found.size > slack * MOST_FILES) return false;
     return !stats.isDirectory() || readdirSync(path).every((child) => visit(join(name, child)));
   };
-  return unlessMissing(() => visit('')) ? found : undefined;
+  return unlessRefused(() => visit('')) ? found : undefined;
 }

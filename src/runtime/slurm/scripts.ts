@@ -27,8 +27,7 @@ export const UNSHARE = ['unshare', '--user', '--map-root-user', '--mount'];
 /** The scripts of a run, by their names in its folder, and the flags with which srun enters its container. */
 export function scriptsOf(
   request: StartRequest,
-  path: string,
-  cpus: number,
+  { id, path, cpus }: { id: string; path: string; cpus: number },
 ): { scripts: Record<string, string>; input: parts.SlurmInput; stepFlags: string[] } {
   const { job, plan, spec, pythonStartup } = request;
   const container = parts.containerOf(job);
@@ -74,7 +73,8 @@ export function scriptsOf(
   const batch = [
     '#!/bin/sh',
     ...parts.directives(input),
-    `cd ${here} || exit`,
+    // A later run of the same name may have the folder by now.
+    `cd ${here} && grep -q ${id} ${FILES.note} || exit`,
     'trap : TERM',
     `rm -f ${FILES.ended} ${FILES.exits} ${FILES.home}/pid.*`,
     `echo "$SLURMD_NODENAME" >${FILES.started}`,

@@ -56,13 +56,17 @@ class SlurmRuntime extends ClusterRuntime implements Runtime {
   async start(asked: StartRequest): Promise<Started> {
     const { name, spec, labels, trial, plan } = asked;
     const node = await this.scheduler.largestNode(asked.job.slurm?.partition);
-    const roomy = Math.min(TRIAL_MEMORY, node ? Math.floor(node.memory / 2) : TRIAL_MEMORY);
-    const memory = trial ? Math.max(asked.job.limits.memory ?? 0, roomy) : clusterMemory(asked.job, plan.limits);
+    const trialMemory = Math.min(TRIAL_MEMORY, node ? Math.floor(node.memory / 2) : TRIAL_MEMORY);
+    const memory = trial ? Math.max(asked.job.limits.memory ?? 0, trialMemory) : clusterMemory(asked.job, plan.limits);
     const request = trial ? { ...asked, job: { ...asked.job, limits: { ...asked.job.limits, memory } } } : asked;
     // A figure that trainrun derived must not be why no node can ever take the job.
-    const cpus = Math.ceil(request.job.cpus ?? Math.min(plan.limits.cpus.need, node?.cpus ?? Number.POSITIVE_INFINITY));
+    const cpus = Math.ceil(
+      request.job.cpus ??
+        Math.min(Math.max(trial?.cpus ?? 0, plan.limits.cpus.need), node?.cpus ?? Number.POSITIVE_INFINITY),
+    );
     const folder = new RunFolder(join(this.root, name));
-    const { scripts, input, stepFlags } = scriptsOf(request, folder.path, cpus);
+    const id = newId();
+    const { scripts, input, stepFlags } = scriptsOf(request, { id, path: folder.path, cpus });
     const findings = slurmFindings(input);
     if (hasErrors(findings)) throw new TrainrunError(findings);
     request.progress.report(...findings);
@@ -71,7 +75,7 @@ class SlurmRuntime extends ClusterRuntime implements Runtime {
     const { image, command = [], privateEnv, stopSeconds } = spec;
     const { nodes } = request.job;
     const note: RunNote = {
-      id: newId(),
+      id,
       name,
       image,
       labels,
