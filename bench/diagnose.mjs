@@ -1,6 +1,6 @@
 // Scores `diagnose` on public reports against the labels in bench/diagnose/.
 //   --reports FOLDER: holds SET.jsonl, with the `url` and the log's `lines` of each report, which are not ours to keep
-//   --set NAME: development (the default) or unseen   --write: update the docs
+//   --set NAME: development (the default), unseen or whole   --write: update the docs
 import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { folderWith, publishTargets, ROOT, run, TRAINRUN } from './support.mjs';

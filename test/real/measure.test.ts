@@ -134,6 +134,37 @@ describe.skipIf(lacks('docker'))('measure', () => {
     await expect.poll(async () => Object.values(await sandbox.states()), { timeout: 60_000 }).toEqual(left);
   });
 
+  test.skipIf(lacks('tmux'))("the wizard offers the engine's images, and extras that work", async () => {
+    const script = `import getpass, os, pathlib
+pathlib.Path.home().joinpath("a").touch()
+print(os.getuid(), getpass.getuser(), os.environ["HF_TOKEN"], os.listdir(os.environ["HF_HOME"]))`;
+    const asOther = '--import=data:text/javascript,process.getuid=process.getgid=()=>1234';
+    const sandbox = new EngineSandbox({ 'train.py': script }, { NODE_OPTIONS: asOther, HF_TOKEN: 'hunter2' });
+    const screen = new Screen(sandbox, ['init']);
+    await screen.answer('Image', '99');
+    await screen.sees(/1 {2}\S+[\s\S]*there is no image 99/);
+    await screen.answer('Image', ['C-u', /(\d) {2}\S*torch/.exec(screen.text)?.[1] ?? images.new]);
+    await screen.enterUntil(/\? Extras/);
+    await screen.answer('Extras', ['Space', 'Down', 'Space', 'Down', 'Space', 'Down', 'Space']);
+    await screen.answer('How should', ['Down']);
+    await screen.enterUntil();
+    expect(screen.text).toMatch(/trainrun.yaml: describes the job[\s\S]*compose.yaml: for docker compose up/);
+    expect(load(sandbox.read('trainrun.yaml')).ports).toEqual(['127.0.0.1:6006:6006']);
+    expect(sandbox.read('trainrun.yaml') + sandbox.read('compose.yaml')).not.toContain('hunter2');
+    expect((await sandbox.trainrun('up --rm')).stdout).toBe('1234 trainer hunter2 []\n');
+  });
+
+  test('says how long the loop waits, and points to tune', async () => {
+    const script = `import time, torch
+class Slow:
+    def __len__(self): return 60
+    def __getitem__(self, index): return time.sleep(0.06) or index
+for batch in torch.utils.data.DataLoader(Slow(), num_workers=1): time.sleep(0.01)`;
+    const { loaders, findings } = await measured(new EngineSandbox({ 'train.py': script }), images.old);
+    expect([loaders.train.wait_share > 0.5, loaders.train.samples_per_second < 17]).toEqual([true, true]);
+    expect(findings.find(({ code }) => code === 'loader_waits').fix).toContain('trainrun tune');
+  });
+
   test.skipIf(lacks('tmux'))('the wizard leads with it, and shows what it found', async () => {
     const sandbox = new EngineSandbox(ofExample('a-video-frames'));
     const screen = new Screen(sandbox, ['init', '--image', images.old]);
