@@ -1,14 +1,22 @@
 // Scores `check` on public repositories against the verdicts in bench/check/, and times it on a large tree.
-//   --corpus FOLDER: holds each repository, at its commit, as SET/OWNER+NAME. Without it, only the tree is timed
+//   --corpus FOLDER: holds each repository, at its commit, as SET/OWNER+NAME
+//   --tree FOLDER: time that folder. With neither, a crowded tree is made and timed
 //   --set NAME: development (the default) or unseen   --write: update the docs
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { folderWith, median, publishTargets, ROOT, run, TRAINRUN } from './support.mjs';
 
 const { values } = parseArgs({
-  options: { write: { type: 'boolean' }, corpus: { type: 'string' }, set: { type: 'string', default: 'development' } },
+  options: {
+    write: { type: 'boolean' },
+    corpus: { type: 'string' },
+    tree: { type: 'string' },
+    set: { type: 'string', default: 'development' },
+  },
 });
-await (values.corpus ? score(values.set) : time());
+if (values.corpus) await score(values.set);
+else if (values.tree) await time('tree', values.tree);
+else await time('crowded', crowdedTree());
 
 async function score(set) {
   const labels = readFileSync(`${ROOT}/bench/check/${set}.tsv`, 'utf8')
@@ -64,7 +72,7 @@ async function score(set) {
 }
 
 /** Of every ten files, one is a manifest, one a script, one a README, and the rest are code and data. */
-async function time() {
+function crowdedTree() {
   const cwd = folderWith({ '.gitignore': '*.pyc\nbuild/\n' });
   const contents = {
     'job.yaml': readFileSync(`${ROOT}/examples/images/job.yaml`, 'utf8').replace(/image: .*/, 'image: example/web'),
@@ -77,6 +85,11 @@ async function time() {
     mkdirSync(folder, { recursive: true });
     for (const [name, text] of Object.entries(contents)) writeFileSync(`${folder}/${name}`, text);
   }
+  return cwd;
+}
+
+async function time(name, cwd) {
+  const files = readdirSync(cwd, { recursive: true, withFileTypes: true }).filter((one) => !one.isDirectory()).length;
   const peak = 'data:text/javascript,process.on("exit",()=>console.error("peak",process.resourceUsage().maxRSS))';
   const [bare, checks] = [[], []];
   for (let round = 0; round < 21; round++) bare.push((await run([process.execPath, '-e', '0'])).seconds);
@@ -84,8 +97,8 @@ async function time() {
     checks.push(await run([process.execPath, '--import', peak, TRAINRUN[1], 'check'], { cwd, discard: true }));
   const times = median(checks.map(({ seconds }) => seconds)) / median(bare);
   const mebibytes = Math.max(...checks.map(({ stderr }) => Number(/peak (\d+)/.exec(stderr)[1]))) / 1024;
-  publishTargets('check tree', [
-    ['50,000 files', `${times.toFixed(0)} × \`node -e 0\``, 'under 100 ×', times < 100],
+  publishTargets(`check ${name}`, [
+    [`${files.toLocaleString('en')} files`, `${times.toFixed(0)} × \`node -e 0\``, 'under 100 ×', times < 100],
     ['Its peak RAM', `${mebibytes.toFixed(0)} MiB`, 'under 300 MiB', mebibytes < 300],
   ]);
 }

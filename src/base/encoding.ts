@@ -30,6 +30,7 @@ export function sniffEncoding(start: Buffer): Encoding {
   if (start[0] === 0xff && start[1] === 0xfe) return 'utf-16le';
   if (start[0] === 0xfe && start[1] === 0xff) return 'utf-16be';
   const head = start.subarray(0, 512);
+  if (!head.includes(0)) return 'utf-8';
   const zeros = (parity: number): number => head.filter((byte, at) => byte === 0 && at % 2 === parity).length;
   const [even, odd] = [zeros(0), zeros(1)];
   if (Math.max(even, odd) < head.length / 4 || Math.min(even, odd) * 4 >= Math.max(even, odd)) return 'utf-8';

@@ -1,22 +1,16 @@
 import { type Finding, failure, info, TrainrunError, warning } from '../base/finding.js';
 import { plural, suggest } from '../base/words.js';
-import type { Variables } from '../config/variables.js';
 import { audit, type Chosen, type Config } from './audit.js';
 import { isIgnored } from './ignore-comments.js';
 import { assess, isCalled, mayTrain } from './select.js';
 import { ANY_TRAINING } from './signs.js';
-import { type Source, sourcesOf } from './sources.js';
-import { type Audit, type Evidence, type Place, type ReadFile, type Reading, unlessUnreadable } from './subject.js';
+import { type Inputs, type Source, sourcesOf } from './sources.js';
+import { type Audit, type Evidence, type Place, type Reading, unlessUnreadable } from './subject.js';
 
-export interface CheckOptions {
-  files: string[];
-  /** Whether the user named a file, so that it is worth a word if it says nothing of training. */
-  isNamed(file: string): boolean;
+export interface CheckOptions extends Inputs {
   isExcluded?(file: string): boolean;
   /** The config that a file is compared with. */
   configOf(file: string): Config | undefined;
-  read: ReadFile;
-  env: Variables;
   service?: string | undefined;
 }
 
@@ -44,7 +38,7 @@ export function check(options: CheckOptions): Checked {
     if (isIgnored(finding, options.read, container)) result.ignored++;
     else result.findings.push(finding);
   };
-  for (const source of sourcesOf(options.files, options.read, options.env)) {
+  for (const source of sourcesOf(options)) {
     const { reading, notes, skipped } = open(source, options);
     for (const note of notes) report(note);
     if (skipped) result.skipped.push({ file: source.files[0], reason: skipped });

@@ -13,7 +13,7 @@ const MOST_ROUNDS = 16;
 export function repair(options: CheckOptions): Map<string, string> {
   const texts = new Map<string, string>();
   const current = afterRepair(options, texts);
-  for (const source of sourcesOf(options.files, current.read, options.env)) {
+  for (const source of sourcesOf(current)) {
     for (let round = 0; round < MOST_ROUNDS; round++) {
       const edits = editsOfRound(source, current);
       if (edits.size === 0) break;

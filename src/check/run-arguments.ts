@@ -16,9 +16,10 @@ const LIMIT_FLAG = /^--(shm-size|ipc|ulimit|pids-limit)(=|$)/;
 const OTHER_FLAG = /^(--(gpus|memory|rm|runtime|volume|name)(=|$)|-(it|v)$)/;
 
 /** Reads the arguments of docker run as Docker does, mistakes and all. */
-export function subjectOfRun(given: Argument[], place: Place, format: Format): Subject {
+export function subjectOfRun(given: Argument[], { file, line }: Place, format: Format): Subject {
   const subject: Subject = {
-    ...place,
+    file,
+    line,
     format,
     name: 'this docker run',
     image: '',

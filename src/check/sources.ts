@@ -3,7 +3,7 @@ import { type FileFormat, formatOf } from './format.js';
 import { composeSubject } from './formats/compose.js';
 import { composeProjects, servicesIn } from './formats/compose-files.js';
 import { readDevcontainer } from './formats/devcontainer.js';
-import { readManifests } from './formats/kubernetes.js';
+import { onlyDefinesKinds, readManifests } from './formats/kubernetes.js';
 import { ClusterFiles } from './formats/kubernetes-files.js';
 import { makefileSubjects } from './formats/makefile.js';
 import { markdownSubjects } from './formats/markdown.js';
@@ -13,6 +13,14 @@ import { workflowSubjects } from './formats/workflow.js';
 import { yamlFile } from './formats/yaml-file.js';
 import { type ReadFile, type Reading, textOrFailure, unlessUnreadable } from './subject.js';
 
+export interface Inputs {
+  files: string[];
+  /** Whether the user named a file, so that it is worth a word if it says nothing of training. */
+  isNamed(file: string): boolean;
+  read: ReadFile;
+  env: Variables;
+}
+
 /** A file, with those that are read together with it. */
 export interface Source {
   files: [string, ...string[]];
@@ -21,7 +29,7 @@ export interface Source {
 }
 
 /** Nothing is held from one source to the next, so a tree of any size fits in memory. */
-export function* sourcesOf(files: string[], read: ReadFile, env: Variables): Generator<Source> {
+export function* sourcesOf({ files, isNamed, read, env }: Inputs): Generator<Source> {
   const cluster = new ClusterFiles(files, read);
   const compose = (paths: string[]): Reading => ({ subjects: servicesIn(paths, read, env).map(composeSubject) });
   const readers: Record<FileFormat, (file: string, text: string) => Reading> = {
@@ -47,6 +55,7 @@ export function* sourcesOf(files: string[], read: ReadFile, env: Variables): Gen
   for (const file of files) {
     const text = unlessUnreadable(() => read(file)) ?? '';
     const format = formatOf(file, text);
+    if (format === 'kubernetes' && !isNamed(file) && onlyDefinesKinds(text)) continue;
     if (format === 'compose') {
       composeFiles.push(file);
       continue;

@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { type Finding, TrainrunError } from '../base/finding.js';
 import type { Config } from '../check/audit.js';
-import { findConfig, type LoadedJob } from '../config/draft.js';
+import { configIn, type LoadedJob } from '../config/draft.js';
 import { CONFIG_FILES } from '../config/job.js';
 import { plan } from '../sizing/plan.js';
 import type { CommonOptions, Context } from './context.js';
@@ -15,7 +14,7 @@ export class Configs {
   /** The one that -f names, or that the working folder has. */
   readonly main: LoadedJob | undefined;
   private readonly byPath = new Map<string, Config | undefined>();
-  private readonly byFolder = new Map<string, Config | undefined>();
+  private readonly byFolder = new Map<string, string | undefined>();
   private readonly byOutput = new Map<string, Config>();
 
   constructor(
@@ -38,13 +37,19 @@ export class Configs {
     const main = this.main && this.at(this.main.path);
     if (this.options.file) return main;
     const path = resolve(this.context.cwd, file);
-    const folder = dirname(path);
-    if (!this.byFolder.has(folder)) {
-      const nearest = findConfig(folder, undefined);
-      this.byFolder.set(folder, existsSync(nearest) ? this.at(nearest) : main);
-    }
-    return this.byOutput.get(path) ?? this.byFolder.get(folder);
+    const nearest = this.nearestTo(dirname(path));
+    const config = nearest ? this.at(nearest) : main;
+    return this.byOutput.get(path) ?? config;
   };
+
+  private nearestTo(folder: string): string | undefined {
+    if (!this.byFolder.has(folder))
+      this.byFolder.set(
+        folder,
+        configIn(folder) ?? (folder === dirname(folder) ? undefined : this.nearestTo(dirname(folder))),
+      );
+    return this.byFolder.get(folder);
+  }
 
   private at(path: string): Config | undefined {
     if (!this.byPath.has(path)) this.byPath.set(path, this.load(path));

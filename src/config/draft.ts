@@ -24,9 +24,13 @@ export type LoadedJob = Draft & { job: Job };
 export function findConfig(cwd: string, file: string | undefined): string {
   if (file) return resolve(cwd, file);
   for (let folder = cwd; ; folder = dirname(folder)) {
-    const found = CONFIG_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
+    const found = configIn(folder);
     if (found || folder === dirname(folder)) return found ?? join(cwd, DEFAULT_FILE);
   }
+}
+
+export function configIn(folder: string): string | undefined {
+  return CONFIG_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
 }
 
 export function draftData({ config, overrides }: Draft): Data {

@@ -93,9 +93,16 @@ export function itemsOf(node: YamlNode | undefined): YamlNode[] {
 
 export function nodeAt(node: YamlNode | undefined, ...path: Path): YamlNode | undefined {
   return path.reduce<YamlNode | undefined>(
-    (at, key) => (typeof key === 'number' ? itemsOf(at)[key] : entriesOf(at).get(key)?.value),
+    (at, key) => (typeof key === 'number' ? itemsOf(at)[key] : valueUnder(at, key)),
     node,
   );
+}
+
+function valueUnder(node: YamlNode | undefined, key: string): YamlNode | undefined {
+  const map = resolved(node);
+  if (map?.kind !== 'map') return undefined;
+  const merges = map.entries.some((entry) => entry.key.text === '<<');
+  return (merges ? entriesOf(map).get(key) : map.entries.findLast((entry) => entry.key.text === key))?.value;
 }
 
 /** A scalar exactly as it was written; undefined for a null or a collection. */
@@ -184,25 +191,25 @@ function buildDocuments(text: string, events: Event[], lastKeyWins: boolean): Ya
     }
     const tag = text.slice(event.tagStart, event.tagEnd);
     if (event.type === EVENT_ID.SCALAR) {
-      add({ ...scalarOf(text, event), tag }, anchor, 1);
+      add(scalarOf(text, event, tag), anchor, 1);
       continue;
     }
-    const common = { start: event.start, end: event.start + 1, tag, flow: event.style === COLLECTION_STYLE.FLOW };
+    const [start, end, flow] = [event.start, event.start + 1, event.style === COLLECTION_STYLE.FLOW];
     const node: Open['node'] =
       event.type === EVENT_ID.MAPPING
-        ? { kind: 'map', entries: [], ...common }
-        : { kind: 'list', items: [], ...common };
-    open.push({ node, anchor, size: 1, keys: new Set() });
+        ? { kind: 'map', entries: [], start, end, tag, flow }
+        : { kind: 'list', items: [], start, end, tag, flow };
+    open.push({ node, anchor, size: 1, keys: new Set(), key: undefined });
   }
   return documents;
 }
 
-function scalarOf(source: string, event: ScalarEvent): YamlScalar {
+function scalarOf(source: string, event: ScalarEvent, tag: string): YamlScalar {
   const text = getScalarValue(source, event);
   const { valueStart: start, valueEnd: end, style } = event;
-  if (style === SCALAR_STYLE.PLAIN) return { kind: 'scalar', text, plain: true, start, end };
+  if (style === SCALAR_STYLE.PLAIN) return { kind: 'scalar', text, plain: true, start, end, tag };
   if (style === SCALAR_STYLE.SINGLE_QUOTED || style === SCALAR_STYLE.DOUBLE_QUOTED) {
-    return { kind: 'scalar', text, plain: false, start: start - 1, end: end + 1 };
+    return { kind: 'scalar', text, plain: false, start: start - 1, end: end + 1, tag };
   }
   // A block scalar starts at its | or > on the line before, and ends at its last character of text.
   const headerLine = source.lastIndexOf('\n', start - 2) + 1;
@@ -213,6 +220,7 @@ function scalarOf(source: string, event: ScalarEvent): YamlScalar {
     plain: false,
     start: header,
     end: header + source.slice(header, end).trimEnd().length,
+    tag,
   };
 }
 

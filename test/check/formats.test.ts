@@ -252,3 +252,19 @@ test.each([
 ])('--memory-swap=%s beside --memory=8g', (swap, expected) =>
   expect(verdicts({ 'a.sh': `docker run --gpus all --ipc host -m 8g --memory-swap=${swap} a` })).toEqual(expected),
 );
+
+describe('definitions of kinds', () => {
+  const definition = 'apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nspec: {}\n';
+
+  test('do not hide a job in the same file, however it is written', () => {
+    const job = { apiVersion: 'batch/v1', kind: 'Job', spec: pod() };
+    for (const rest of [`---\n${object('batch/v1', 'Job', pod())}`, `--- ${JSON.stringify(job)}\n`])
+      expect(verdicts({ 'a.yaml': definition + rest })).toEqual([expect.stringMatching(/^error shm a.yaml/)]);
+  });
+
+  test('are parsed only where the file is named', () => {
+    const files = { 'a.yaml': `${definition}broken: [\n` };
+    expect(check(request(files, { walked: true })).skipped).toEqual([]);
+    expect(check(request(files)).findings).toMatchObject([{ severity: 'error', code: 'yaml' }]);
+  });
+});

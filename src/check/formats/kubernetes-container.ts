@@ -16,8 +16,10 @@ export function containerSubject(pod: Pod, container: YamlNode): Subject {
   const lifter = ulimitWord(container);
   const lifted = ULIMIT.exec(textOf(lifter) ?? '')?.[2];
   const sysctl = mapsSysctl(pod);
+  const { file, line } = source.placeOf(container);
   return {
-    ...source.placeOf(container),
+    file,
+    line,
     format: 'kubernetes',
     name: textOf(nodeAt(container, 'name')) ?? pod.name,
     owner: pod.name,

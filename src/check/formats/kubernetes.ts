@@ -16,6 +16,13 @@ const KINDS: [RegExp, Evidence['purpose']][] = [
 /** These name images, and start none. */
 const NO_WORKLOAD = /^(ConfigMap|Secret|CustomResourceDefinition|Kustomization|Component|\w*Config|\w*Policy|Cluster)$/;
 
+/** Such a file runs to megabytes, and has no container, so it is worth telling without parsing it. */
+export function onlyDefinesKinds(text: string): boolean {
+  return text
+    .split(/^---/m)
+    .every((part) => /^kind: CustomResourceDefinition\b/m.test(part) || !/^ *[^#\s]/m.test(part));
+}
+
 /** Every container of every object in a file. */
 export function readManifests(source: YamlFile, cluster: ClusterFiles): Reading {
   const reading: Required<Omit<Reading, 'service'>> = { subjects: [], unread: [] };

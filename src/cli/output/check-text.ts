@@ -26,7 +26,8 @@ export function summarize(terminal: Terminal, { checked, skipped: all, files, ig
       : planned > 0
         ? `${planned} of them against a plan`
         : 'with no config to compare';
-  const silent = checked.filter(({ why }) => !findings.some((finding) => finding.why === why));
+  const explained = new Set(findings.map(({ why }) => why));
+  const silent = checked.filter(({ why }) => !explained.has(why));
   const lines = [
     checked.length === 0
       ? `${plural(files, 'file')} with containers, and none trains`
@@ -34,9 +35,8 @@ export function summarize(terminal: Terminal, { checked, skipped: all, files, ig
     ...(checked.length > MOST_LISTED ? [] : silent.map((one) => `${one.file}:${one.line}: ${one.name}, as ${one.why}`)),
   ];
   if (files > 0) terminal.remark('checked', lines.join('\n'));
-  const skipped = all.filter(
-    ({ file, reason }) => !findings.some((one) => one.file === file && one.message === reason),
-  );
+  const reported = new Set(findings.map(({ file, message }) => `${file}\n${message}`));
+  const skipped = all.filter(({ file, reason }) => !reported.has(`${file}\n${reason}`));
   const listed = skipped.slice(0, MOST_LISTED).map(({ file, reason }) => `${file}: ${reason}`);
   if (skipped.length > MOST_LISTED) listed.push(`and ${skipped.length - MOST_LISTED} more, which --json lists`);
   if (skipped.length > 0) terminal.remark('skipped', listed.join('\n'));
