@@ -39,7 +39,7 @@ export function caveats(trials: Trial[], best: Result | undefined, tuned: Tuned)
     comparable(trials).length < trials.length &&
       info(
         'cached',
-        'the data ran out and was read again, so these figures are for data that is in the file cache',
+        `${isStream ? 'each trial reads the stream from its start' : 'the data ran out and was read again'}, so these figures are for data that is in the file cache`,
         '',
       ),
     best !== undefined &&

@@ -103,7 +103,7 @@ class Tuner:
         epoch = self.rank.records[iterator].iterators[iterator]
         epoch.count = max(1, epoch.count)
         if is_gap and iterator._num_workers and not iterator._persistent_workers:
-            iterator._shutdown_workers()
+            self._stop_workers(iterator)
         order = self._new_order()
         try:
             return self._next_of(self._begin(order) if order else self.trial, is_gap)
@@ -146,10 +146,17 @@ class Tuner:
 
     def _begin(self, order: Order) -> Trial:
         if self.trial and hasattr(self.trial.iterator, "_shutdown_workers"):
-            with contextlib.suppress(Exception):
-                self.trial.iterator._shutdown_workers()
+            self._stop_workers(self.trial.iterator)
         self.trial = Trial(order, self._iterator_for(order), f"{self.home}/work")
         return self.trial
+
+    def _stop_workers(self, iterator: Any) -> None:
+        """One that is stopped as it sends a batch may abort, so PyTorch is first told not to watch for its death."""
+        with contextlib.suppress(Exception):
+            self.module._utils.signal_handling._remove_worker_pids(id(iterator))
+            iterator._worker_pids_set = False
+        with contextlib.suppress(Exception):
+            iterator._shutdown_workers()
 
     def _iterator_for(self, order: Order) -> Any:
         # Of PyTorch's own class, so that none of a subclass's code runs for it.

@@ -44,12 +44,12 @@ for batch in DataLoader(Numbered(), 4):
     def __iter__(self):
         while True:
             time.sleep(0.1)
-            yield torch.ones(2**20)
+            yield torch.ones(2**17)
 for batch in DataLoader(Stream(), 2, num_workers=1): time.sleep(0.01)
 `;
-    const config = 'mounts: [".:/w"]\nworkdir: /w\nlimits: { shm: 48m }\n';
+    const config = 'mounts: [".:/w"]\nworkdir: /w\nlimits: { shm: 6m }\n';
     const result = await tuned(script, { files: { 'trainrun.yaml': config } });
-    expect(result.trials.filter(({ shm }) => shm > 48 * 2 ** 20)).toEqual([]);
+    expect(result.trials.filter(({ shm }) => shm > 6 * 2 ** 20)).toEqual([]);
     expect(saidBy(result)).toMatch(/do not fit the job's limits[\s\S]*A stream comes in another order/);
   });
 
@@ -100,8 +100,19 @@ for step, batch in enumerate(DataLoader(Marked(1, 9000), 1, num_workers=1, shuff
 if __name__ == "__main__":
     for batch in DataLoader(Small(), 2, num_workers=1, collate_fn=list, multiprocessing_context="spawn"): pass
 `;
-    const { bottleneck, trials } = await tuned(script, { flags: ['--timeout', '70s'] });
-    expect([bottleneck, trials.some(({ guard }) => guard)]).toEqual(['handover', true]);
+    const result = await tuned(script, { flags: ['--timeout', '70s'] });
+    expect(result.bottleneck, saidBy(result)).toBe('handover');
+    expect(result.trials.some(({ guard }) => guard)).toBe(true);
+  });
+
+  test('a worker that aborts as it is stopped is no failure of the script', async () => {
+    const script = `from multiprocessing.util import Finalize
+abort_at_exit = lambda _: Finalize(None, os.abort, exitpriority=0)
+for batch in DataLoader(Slow(), 1, num_workers=2, worker_init_fn=abort_at_exit): time.sleep(0.1)
+`;
+    const result = await tuned(script);
+    expect([result.code, result.bottleneck], saidBy(result)).toEqual([0, 'step']);
+    expect(codesOf(result)).not.toContain('trial_failed');
   });
 
   test('a dataset that breaks in a worker keeps its setting', async () => {
