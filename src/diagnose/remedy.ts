@@ -58,7 +58,7 @@ const RAISE_MEMORY = {
 };
 
 const ELSEWHERE: Record<LimitName, string> = {
-  shm: 'in Compose it is shm_size, on Kubernetes a Memory emptyDir, and in a hosted notebook the guard',
+  shm: 'in Compose it is shm_size, and on Kubernetes a Memory emptyDir; a hosted notebook cannot change it',
   memory: "on Kubernetes it is the pod's memory limit, under Slurm --mem, and on Docker Desktop or WSL the VM's memory",
   nofile: 'in Compose it is ulimits, and on Kubernetes or Slurm ulimit -Sn before the command',
   memlock: 'in Compose it is ulimits, on Kubernetes IPC_LOCK, and under Slurm ulimit -Sl',

@@ -124,7 +124,7 @@ describe.skipIf(lacks('compose'))('real Compose', () => {
     };
     const sandbox = new Sandbox({
       'compose.yaml': JSON.stringify({ services: { train: service } }),
-      'trainrun.yaml': config(),
+      'trainrun.yaml': config({ limits: { memory: '4g' } }),
     });
     await sandbox.trainrun('check --fix');
     const { train } = await resolved(sandbox);
@@ -155,7 +155,7 @@ describe.skipIf(lacks('kubectl'))('a real API server', () => {
   test('accepts a job with every key and a fixed manifest, and refuses a misspelt field', async () => {
     const full = readFileSync(`${ROOT}/test/fixtures/emitted/job.yaml`, 'utf8');
     const sandbox = new Sandbox({
-      'trainrun.yaml': config({}, { collate: 'list', batch_size: 256 }),
+      'trainrun.yaml': config({ limits: { memory: '8g' } }, { collate: 'list', batch_size: 256 }),
       'job.yaml':
         'apiVersion: batch/v1\nkind: Job\nmetadata: { name: a }\nspec:\n  template:\n    spec:\n      restartPolicy: Never\n      containers:\n      - name: a\n        image: example\n        command: [python]\n        resources: { limits: { memory: 512m } }\n',
     });

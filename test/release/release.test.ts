@@ -23,12 +23,15 @@ function withoutCorrections(files) {
   ]);
 }
 
+/** `extra` holds what a measurement's samples happened to catch, so no release has it in every run. */
+const isPromised = (field) => !field.startsWith('config.extra.');
+
 async function expectTheSame(session, engine) {
   const results = await playSession(ROOT, session, engine);
   expect(
     results.map(({ fields, ...rest }, index) => ({
       ...rest,
-      lost: missingFrom(fields, session.results[index].fields),
+      lost: missingFrom(fields, session.results[index].fields.filter(isPromised)),
     })),
   ).toMatchObject(session.results.map(({ fields: _, ...rest }) => ({ ...rest, lost: [] })));
 }
