@@ -30,6 +30,20 @@ async function watched(words, options) {
   return { ...result, samples, peak };
 }
 
+/** Machines differ severalfold in this, and diagnose with them. */
+function speedOfAdding() {
+  const block = Buffer.alloc(1e6, 1);
+  const sumOf = (bytes) => {
+    let sum = 0;
+    for (let at = 0; at < bytes.length; at++) sum += bytes[at];
+    return sum;
+  };
+  const start = performance.now();
+  let total = 0;
+  while (total < GB) total += sumOf(block);
+  return total / 1000 / (performance.now() - start);
+}
+
 const rows = [];
 const log = join(folderWith({}), 'train.log');
 for (const [what, unit] of [
@@ -52,6 +66,12 @@ for (const [what, unit] of [
   ]);
 }
 rmSync(log);
+rows.push([
+  'For scale, a loop that only adds up bytes in RAM',
+  `${Math.round(speedOfAdding())} MB/s`,
+  'none set',
+  true,
+]);
 
 if (process.env.TRAINRUN_TEST_DOCKER) {
   const job = {

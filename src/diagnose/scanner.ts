@@ -1,7 +1,8 @@
 import { sniffEncoding } from '../base/encoding.js';
 import { KiB } from '../base/units.js';
+import { type Cursor, loopsOver } from './byte-loops.js';
 import type { Evidence } from './cause.js';
-import { Cues, LETTERS, SIX_LETTERS, slotOf } from './cues.js';
+import { Cues } from './cues.js';
 import { cleanLine, signatureOf } from './match.js';
 import { type FixPlatform, platformIn } from './platform.js';
 import { progressIn } from './progress.js';
@@ -63,12 +64,8 @@ export class LogScanner {
   private filled = 0;
   /** The start of the log, once the window has left it. */
   private head = '';
-  private line = 1;
-  /** The last twelve letters. */
-  private earlier = 0;
-  private last = 0;
-  /** Where the present line's first cue ended, or -1. */
-  private cueAt = -1;
+  private readonly cursor: Cursor = { line: 1, earlier: 0, last: 0, cueAt: -1 };
+  private readonly loops = loopsOver(this.window, this.cues, this.cursor);
   private utf16: { decode(chunk: Buffer, options: { stream: true }): string } | null | undefined;
 
   /** `time` is when it was written, in milliseconds. */
@@ -93,10 +90,10 @@ export class LogScanner {
 
   /** What has been recognised so far, an unfinished last line included. */
   clues(): LogClue[] {
-    if (this.cueAt >= 0) this.examine(this.cueAt, this.filled, this.line);
+    if (this.cursor.cueAt >= 0) this.examine(this.cursor.cueAt, this.filled, this.cursor.line);
     const wentOn = ({ lastLine, lastSecond }: Hit): boolean =>
       this.second === undefined
-        ? this.line - lastLine > WENT_ON_LINES
+        ? this.cursor.line - lastLine > WENT_ON_LINES
         : this.busySeconds - lastSecond > WENT_ON_SECONDS;
     const found = [...this.found].filter(([{ role }, hit]) => role !== 'exception' || !wentOn(hit));
     const exception = found.find(([{ role }]) => role === 'exception')?.[1];
@@ -140,75 +137,35 @@ export class LogScanner {
   private slide(): void {
     this.head ||= this.start();
     this.window.copyWithin(0, WINDOW - TAIL);
-    if (this.cueAt >= 0) this.cueAt -= WINDOW - TAIL;
+    if (this.cursor.cueAt >= 0) this.cursor.cueAt -= WINDOW - TAIL;
     this.filled = TAIL;
   }
 
   private scan(from: number, to: number): void {
-    for (let at = from; at < to; ) at = this.cueAt < 0 ? this.findCue(at, to) : this.finishLine(at, to);
-  }
-
-  /** Nearly every byte passes through here. Returns the offset after the next cue, or `to`. */
-  private findCue(from: number, to: number): number {
-    const { window, cues } = this;
-    // Locals, because a bundle's top-level names are slow to reach.
-    const [slots, letters, mask, hash] = [cues.slots, LETTERS, SIX_LETTERS, slotOf];
-    let { earlier, last, line } = this;
-    let at = from;
-    let found = false;
-    for (; at < to && !found; at++) {
-      const byte = window[at] as number;
-      const letter = letters[byte] as number;
-      if (letter !== 0) {
-        earlier = ((earlier << 5) | (last >>> 25)) & mask;
-        last = ((last << 5) | letter) & mask;
-        found = slots[hash(last)] === 1 && cues.endsIn(earlier, last);
-      } else if (byte === 10) line++;
-    }
-    this.earlier = earlier;
-    this.last = last;
-    this.line = line;
-    if (found) this.cueAt = at - 1;
-    return at;
+    for (let at = from; at < to; ) at = this.cursor.cueAt < 0 ? this.loops.findCue(at, to) : this.finishLine(at, to);
   }
 
   /** Examines the line that has a cue, once enough of it has come. Returns the offset to go on from. */
   private finishLine(from: number, to: number): number {
-    const { window, cueAt } = this;
+    const { cursor, loops } = this;
+    const { cueAt } = cursor;
     const stop = Math.min(to, cueAt + REACH);
-    let end = from;
-    while (end < stop && window[end] !== 10 && window[end] !== 13) end++;
+    const end = loops.lineEnd(from, stop);
     if (end === to) return to;
-    this.examine(cueAt, end, this.line);
-    this.cueAt = -1;
+    this.examine(cueAt, end, cursor.line);
+    cursor.cueAt = -1;
     // A later cue in a long line needs its own view of what follows it; and a cue may wrap onto the next line.
     const resume = end === stop ? end - REACH / 2 : Math.max(cueAt + 1, end - WRAPPED);
-    if (resume > cueAt + 1) this.earlier = this.last = 0;
-    return end === stop ? resume : this.skipTo(resume, end);
-  }
-
-  /** Takes in the letters up to `end` without looking for cues. */
-  private skipTo(from: number, end: number): number {
-    for (let at = from; at < end; at++) {
-      const letter = LETTERS[this.window[at] as number] as number;
-      if (letter === 0) continue;
-      this.earlier = ((this.earlier << 5) | (this.last >>> 25)) & SIX_LETTERS;
-      this.last = ((this.last << 5) | letter) & SIX_LETTERS;
-    }
+    if (resume > cueAt + 1) cursor.earlier = cursor.last = 0;
+    if (end === stop) return resume;
+    loops.skip(resume, end);
     return end;
   }
 
   private examine(cueAt: number, end: number, line: number): void {
-    const { window } = this;
-    let start = end;
-    let hash = 0;
-    // Digits differ between repeats, as time stamps and process ids do, so only the last few count: an error's number.
-    for (const least = Math.max(0, cueAt - REACH); start > least; start--) {
-      const byte = window[start - 1] as number;
-      if (byte === 10 || byte === 13) break;
-      if (byte > 0x39 || end - start < 6) hash = ((hash << 5) - hash + byte) | 0;
-    }
-    const slot = hash & 0xffff;
+    const { window, loops } = this;
+    const least = Math.max(0, cueAt - REACH);
+    const slot = loops.repeatSlot(end, least);
     const seen = (this.repeats[slot] ?? 0) + 1;
     this.repeats[slot] = seen;
     if (seen > REPEATS && seen % NOW_AND_THEN !== 0) {
@@ -219,6 +176,7 @@ export class LogScanner {
       return;
     }
 
+    const start = loops.lineStart(end, least);
     const raw = window.toString('utf8', start, end);
     const before = window.toString('utf8', Math.max(0, start - CONTEXT), start);
     const signature = signatureOf(raw, before);
