@@ -268,3 +268,17 @@ describe('definitions of kinds', () => {
     expect(check(request(files)).findings).toMatchObject([{ severity: 'error', code: 'yaml' }]);
   });
 });
+
+test.each([
+  '--shm-size=8g -v [data folder]:/data -v [weights folder]/a:/a',
+  '--shm-size=SIZE',
+  '--shm-size 大小',
+  '--shm-size=[how much]',
+  '-p host_port: own_port --shm-size=8g',
+])('what the reader is to fill in is no error in Markdown: %s', (flags) => {
+  const inMarkdown = (more) =>
+    verdicts({ 'a.md': `\`\`\`sh\ndocker run ${flags} pytorch/pytorch python train.py${more}\n\`\`\`\n` }).filter(
+      (one) => one.startsWith('error'),
+    );
+  expect([inMarkdown(''), inMarkdown(' --ipc=host')]).toEqual([[], ['error flag_after_image a.md:2']]);
+});

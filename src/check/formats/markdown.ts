@@ -23,8 +23,10 @@ function asShell(block: string): string {
     .replace(/^[ \t>]*[$%] /gm, '')
     .replace(/\\[ \t]+(#.*)?(?=\r?\n)/g, '\\')
     .replace(/(?<=\\\r?\n)[ \t]*> /g, ' ')
-    .replace(/(?<!<)<([A-Za-z][^<>\n]{0,60})>|(?<=\s)\[([A-Za-z][\w .-]*)\](?=\s)/g, (_, angled, square) => {
+    .replace(/(?<!<)<([A-Za-z][^<>\n]{0,60})>|(?<=[\s=:/])\[([A-Za-z][\w .-]*)\](?=[\s:/])/g, (_, angled, square) => {
       return `\${${(angled ?? square).replace(/\W/g, '_')}}`;
     })
+    .replace(/(?<= --(?:shm-size|memory|memory-swap)[= ])\p{L}[\p{L}_-]*(?=\s)/gu, () => '$SIZE')
+    .replace(/(?<= -[pv] \S{1,60}:) (?=\w)/g, '')
     .replace(/(?<=\s)(\.{3}|\u2026)(?=\s|$)/g, () => '$OPTIONS');
 }
