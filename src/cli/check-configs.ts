@@ -1,7 +1,7 @@
 import { basename, dirname, resolve } from 'node:path';
 import { type Finding, TrainrunError } from '../base/finding.js';
 import type { Config } from '../check/audit.js';
-import { configIn, type LoadedJob } from '../config/draft.js';
+import { type LoadedJob, nearestConfig } from '../config/draft.js';
 import { CONFIG_FILES } from '../config/job.js';
 import { plan } from '../sizing/plan.js';
 import type { CommonOptions, Context } from './context.js';
@@ -37,19 +37,11 @@ export class Configs {
     const main = this.main && this.at(this.main.path);
     if (this.options.file) return main;
     const path = resolve(this.context.cwd, file);
-    const nearest = this.nearestTo(dirname(path));
+    const nearest = nearestConfig(dirname(path), this.byFolder);
+    // Loading it adds its outputs, so that comes first.
     const config = nearest ? this.at(nearest) : main;
     return this.byOutput.get(path) ?? config;
   };
-
-  private nearestTo(folder: string): string | undefined {
-    if (!this.byFolder.has(folder))
-      this.byFolder.set(
-        folder,
-        configIn(folder) ?? (folder === dirname(folder) ? undefined : this.nearestTo(dirname(folder))),
-      );
-    return this.byFolder.get(folder);
-  }
 
   private at(path: string): Config | undefined {
     if (!this.byPath.has(path)) this.byPath.set(path, this.load(path));

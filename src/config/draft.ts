@@ -22,15 +22,16 @@ export interface Draft {
 export type LoadedJob = Draft & { job: Job };
 
 export function findConfig(cwd: string, file: string | undefined): string {
-  if (file) return resolve(cwd, file);
-  for (let folder = cwd; ; folder = dirname(folder)) {
-    const found = configIn(folder);
-    if (found || folder === dirname(folder)) return found ?? join(cwd, DEFAULT_FILE);
-  }
+  return file ? resolve(cwd, file) : (nearestConfig(cwd) ?? join(cwd, DEFAULT_FILE));
 }
 
-export function configIn(folder: string): string | undefined {
-  return CONFIG_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
+/** In this folder or above it. `known` keeps the answer for each folder, for a caller that asks of many. */
+export function nearestConfig(folder: string, known = new Map<string, string | undefined>()): string | undefined {
+  if (!known.has(folder)) {
+    const here = CONFIG_FILES.map((name) => join(folder, name)).find((path) => existsSync(path));
+    known.set(folder, here ?? (folder === dirname(folder) ? undefined : nearestConfig(dirname(folder), known)));
+  }
+  return known.get(folder);
 }
 
 export function draftData({ config, overrides }: Draft): Data {

@@ -90,7 +90,7 @@ export class LogScanner {
 
   /** What has been recognised so far, an unfinished last line included. */
   clues(): LogClue[] {
-    if (this.cursor.cueAt >= 0) this.examine(this.cursor.cueAt, this.filled, this.cursor.line);
+    if (this.cursor.cueAt >= 0) this.examine(this.filled);
     const wentOn = ({ lastLine, lastSecond }: Hit): boolean =>
       this.second === undefined
         ? this.cursor.line - lastLine > WENT_ON_LINES
@@ -152,7 +152,7 @@ export class LogScanner {
     const stop = Math.min(to, cueAt + REACH);
     const end = loops.lineEnd(from, stop);
     if (end === to) return to;
-    this.examine(cueAt, end, cursor.line);
+    this.examine(end);
     cursor.cueAt = -1;
     // A later cue in a long line needs its own view of what follows it; and a cue may wrap onto the next line.
     const resume = end === stop ? end - REACH / 2 : Math.max(cueAt + 1, end - WRAPPED);
@@ -162,8 +162,9 @@ export class LogScanner {
     return end;
   }
 
-  private examine(cueAt: number, end: number, line: number): void {
+  private examine(end: number): void {
     const { window, loops } = this;
+    const { cueAt, line } = this.cursor;
     const least = Math.max(0, cueAt - REACH);
     const slot = loops.repeatSlot(end, least);
     const seen = (this.repeats[slot] ?? 0) + 1;

@@ -98,6 +98,7 @@ export function nodeAt(node: YamlNode | undefined, ...path: Path): YamlNode | un
   );
 }
 
+/** As `entriesOf` would give it, without building a Map for one key. */
 function valueUnder(node: YamlNode | undefined, key: string): YamlNode | undefined {
   const map = resolved(node);
   if (map?.kind !== 'map') return undefined;
